@@ -1,0 +1,25 @@
+"""Who is calling."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from toolrail.core.errors import DefinitionError
+
+
+def scope_set(scopes: Iterable[str]) -> frozenset[str]:
+    """A lone string is one scope, not a scope for each letter."""
+    return frozenset([scopes] if isinstance(scopes, str) else scopes)
+
+
+@dataclass(frozen=True, init=False)
+class Caller:
+    """The person or service on whose behalf calls run. Never take it from the model."""
+
+    id: str
+    scopes: frozenset[str]
+
+    def __init__(self, id: str, scopes: Iterable[str] = ()) -> None:
+        if not isinstance(id, str) or not id:
+            raise DefinitionError(f"A caller's id must be a non-empty string, got {id!r}.")
+        object.__setattr__(self, "id", id)
+        object.__setattr__(self, "scopes", scope_set(scopes))

@@ -1,0 +1,28 @@
+"""The bounds that an engine enforces."""
+
+from dataclasses import dataclass
+
+from toolrail.core.errors import DefinitionError
+
+MIB = 1024 * 1024
+
+
+@dataclass(frozen=True)
+class Limits:
+    """Pass as `Engine(limits=...)`. Input past a limit is refused with `too_large`."""
+
+    argument_bytes: int = 4 * MIB
+    argument_depth: int = 100
+    turn_calls: int = 256
+    turn_bytes: int = 64 * MIB
+    result_characters: int = 16_000
+    """A longer result is cut by its structure before the model reads it."""
+    threads_per_tool: int = 64
+    """Threads that one sync tool may hold, stuck ones included."""
+    write_grace: float = 60.0
+    """Seconds that a timed-out write is left running, so that its result can be recorded."""
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if not value > 0:
+                raise DefinitionError(f"Limits.{name} must be above zero, got {value!r}.")

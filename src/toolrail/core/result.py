@@ -1,0 +1,77 @@
+"""The answer to one call."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+from jiter import from_json
+
+from toolrail.core.errors import Code
+
+Json = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Failure:
+    """Why a call gave no value, and what the model should do next."""
+
+    code: Code
+    message: str
+    fields: tuple[str, ...] = ()
+    """Paths of the arguments, or of the result, at fault."""
+    transient: bool = False
+    """The same call may succeed later. Only such failures are retried."""
+    retry_after: float | None = None
+    reference: str | None = None
+    """Finds the exception in the log."""
+
+
+class Image(NamedTuple):
+    """A picture in a result. The model sees it where its dialect has image parts."""
+
+    data: bytes
+    media_type: str
+
+
+class Result:
+    """One call's value or failure. `content` is the text for the model."""
+
+    # Class-level defaults keep the common result down to a few assignments.
+    error: Failure | None = None
+    degraded: bool = False
+    """The value is stale, substituted or doubtful, and `content` says so."""
+    replayed: bool = False
+    """The tool did not run now: this is the stored result of an earlier run."""
+    repairs: tuple[str, ...] = ()
+    """The kind of each repair that the arguments needed."""
+    images: tuple[Image, ...] = ()
+
+    def __init__(
+        self, name: str, call_id: str, arguments_json: str | None, value: Any, content: str
+    ) -> None:
+        self.name = name
+        self.call_id = call_id
+        self.arguments_json = arguments_json
+        self.value = value
+        self.content = content
+
+    @property
+    def ok(self) -> bool:
+        return self.error is None
+
+    @property
+    def arguments(self) -> Json | None:
+        """The arguments as JSON data, after repair. None unless they passed validation."""
+        if self.arguments_json is None:
+            return None
+        arguments: Json = from_json(self.arguments_json.encode())
+        return arguments
+
+    def replace(self, **changes: Any) -> Self:
+        """Return a copy with some attributes changed."""
+        copy = object.__new__(type(self))
+        vars(copy).update(vars(self), **changes)
+        return copy
+
+    def __repr__(self) -> str:
+        outcome = self.error.code if self.error else "ok"
+        return f"<Result {self.name} {outcome}: {self.content:.200}>"

@@ -1,0 +1,25 @@
+"""Public test data, which lives in a `shared` folder beside the project."""
+
+import json
+import os
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2] / "shared" / "corpus"
+
+
+def path(name):
+    """The path of a corpus file. Skips the test where it is absent, unless it is required."""
+    found = ROOT / name
+    if not found.exists():
+        reason = f"the public corpus file {name} is not in ../shared/corpus"
+        if os.environ.get("TOOLRAIL_TEST_NO_SKIP"):
+            pytest.fail(reason)
+        pytest.skip(reason)
+    return found
+
+
+def rows(name):
+    with path(name).open(encoding="utf-8") as lines:
+        return [json.loads(line) for line in lines]
