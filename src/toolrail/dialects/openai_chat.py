@@ -1,0 +1,312 @@
+"""OpenAI Chat Completions, and the many servers that nearly follow it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from toolrail.core.limits import Limits
+from toolrail.core.result import Json, Result
+from toolrail.dialects.calls import ModelCall, StreamedCall, as_arguments, as_text
+from toolrail.dialects.chat_deltas import Deltas, merged
+from toolrail.dialects.data import (
+    SDK_ONLY,
+    fields,
+    integer,
+    items,
+    plain,
+    present,
+    sendable,
+    string,
+)
+from toolrail.dialects.echo import argument_text, call_name
+from toolrail.dialects.reader import Reader, id_text
+
+_TRUNCATING = frozenset(
+    {
+        "length",
+        "model_length",
+        "max_tokens",
+        "max_output_tokens",
+        "model_context_window_exceeded",
+        "content_filter",
+    }
+)
+_FAILING = frozenset(
+    {"error", "network_error", "insufficient_system_resource", "malformed_function_call"}
+)
+
+# The last four describe a chunk, not the message, and strict servers refuse them in a request.
+_NOT_ECHOED = SDK_ONLY | {
+    *("role", "tool_calls", "function_call"),
+    *("index", "channel", "token_id", "padding"),
+}
+_CALL_KEYS = frozenset({"id", "index", "type", "function", "custom"})
+_FUNCTION_KEYS = frozenset({"name", "arguments"})
+
+Slot = int | str | None
+"""Where a stream puts a call: its index, None if it has none, or `_LEGACY`."""
+_LEGACY = "function_call"
+
+
+class ChatReader(Reader):
+    dialect = "openai-chat"
+
+    _deltas: Deltas | None = None
+    _latest: StreamedCall | None = None
+    _legacy: ModelCall | None = None
+
+    def __init__(self, limits: Limits) -> None:
+        super().__init__(limits)
+        self._message: Json = {}
+        self._at: dict[Slot, StreamedCall] = {}
+        self._by_id: dict[tuple[Slot, str], StreamedCall] = {}
+        self._named_again: set[ModelCall] = set()
+        self._custom: set[ModelCall] = set()
+        self._extras: dict[ModelCall, list[Json]] = {}
+
+    def feed(self, event: Any) -> bool:
+        # Nearly every chunk holds one argument fragment and nothing else. Whatever does not
+        # match that exactly, malformed chunks included, takes the general path.
+        try:
+            if type(event) is dict:
+                (choice,) = event["choices"]
+                delta = choice["delta"]
+                if "tool_calls" not in delta:
+                    return self._take_chunk(event)
+                (entry,) = delta["tool_calls"]
+                function = entry["function"]
+                call, text = self._at[entry["index"]], function["arguments"]
+                more = (
+                    len(delta) + len(entry) + len(function) != 4
+                    or choice.get("index")
+                    or choice.get("finish_reason")
+                    or "error" in event
+                    or "error" in choice
+                )
+            else:
+                (choice,) = event.choices
+                delta = choice.delta
+                (entry,) = delta.tool_calls
+                function = entry.function
+                call, text = self._at[entry.index], function.arguments
+                more = (
+                    entry.id
+                    or function.name
+                    or delta.content
+                    or delta.refusal
+                    or choice.index
+                    or choice.finish_reason
+                    or delta.__pydantic_extra__
+                    or entry.__pydantic_extra__
+                    or function.__pydantic_extra__
+                    or "error" in (event.__pydantic_extra__ or ())
+                    or "error" in (choice.__pydantic_extra__ or ())
+                )
+        except (AttributeError, LookupError, TypeError, ValueError):
+            more = True
+        if more or type(text) is not str or not text or self._named_again:
+            return self._take_chunk(event)
+        return self._grow(call, text)
+
+    def _take_chunk(self, event: Any) -> bool:
+        chunk = fields(event)
+        if chunk.get("type") == "chunk":  # the SDK's stream helper; its other events are derived
+            chunk = fields(chunk.get("chunk"))
+        self._note_id(chunk.get("id"))
+        self._note_error(chunk)
+        changed = False
+        for choice in map(fields, items(chunk.get("choices"))):
+            if not integer(choice.get("index")):
+                self._note_finish(choice)
+                delta = choice.get("delta")
+                if delta is None and not (self.calls or self._deltas):
+                    delta = choice.get("message")
+                changed |= self._take_delta(fields(delta))
+        return changed
+
+    def _note_finish(self, choice: Json) -> None:
+        if error := choice.get("error"):
+            self._fail(error)
+        if finish := string(choice.get("finish_reason")):
+            self.finish, self._ended = finish, True
+            # OpenRouter admits a cut only in the upstream's own reason.
+            for reason in (finish, string(choice.get("native_finish_reason"))):
+                self._truncated |= reason.lower() in _TRUNCATING
+                if reason.lower() in _FAILING:
+                    self._fail(f"The model stopped with finish reason {reason!r}.")
+
+    def _take_delta(self, delta: Json) -> bool:
+        for key, value in delta.items():
+            if value is not None and key not in _NOT_ECHOED:
+                self._spend(value)
+                if self._deltas is None:
+                    self._deltas = Deltas()
+                self._deltas.add(key, value)
+        changed = False
+        previous = None
+        for entry in map(fields, items(delta.get("tool_calls"))):
+            changed |= self._take_fragment(integer(entry.get("index")), entry, previous)
+            previous = self._latest
+        if (function := delta.get("function_call")) and (self._legacy or not self.calls):
+            changed |= self._take_fragment(_LEGACY, {"function": function}, None)
+            self._legacy = self._at.get(_LEGACY)
+        return changed
+
+    def _take_fragment(self, slot: Slot, entry: Json, neighbour: ModelCall | None) -> bool:
+        """`neighbour` is the call that the entry before this one, in the same chunk, went to."""
+        function, is_custom = _function(entry)
+        sent_id, name = id_text(entry.get("id")), string(function.get("name"))
+        text = as_text(function.get("arguments"))
+        call = self._by_id.get((slot, sent_id)) if sent_id else None
+        if call is None:
+            call = self._latest if slot is None else self._at.get(slot)
+        if call is None and not (name or sent_id):
+            call = self._at.get(None)
+        if call in self._named_again and text.strip():
+            self._named_again.remove(call)
+            name = name or call.name
+
+        changed = False
+        if call is None or (name and _starts_call(call, sent_id, name, text, call is neighbour)):
+            if not (name or sent_id or text):
+                return False
+            self._spend(name + sent_id)
+            call = StreamedCall(name)
+            self._admit(call, sent_id)
+            changed = True
+        else:
+            if sent_id and call.sent_id is None:
+                self._spend(sent_id, call)
+                self._identify(call, sent_id)
+            if name and name != call.name:
+                self._spend(name, call)
+                call.name += name
+                changed = True
+            elif name and call.whole and call.sent_id is None and not text.strip():
+                # A repeat, or the head of another call: the next argument text will tell.
+                self._named_again.add(call)
+
+        self._at[slot] = self._latest = call
+        if sent_id and sent_id == call.sent_id:
+            self._by_id[slot, sent_id] = self._by_id[None, sent_id] = call
+        self._keep_extras(call, entry, function, is_custom)
+        return (self._grow(call, text) if text else False) or changed
+
+    def _keep_extras(self, call: ModelCall, entry: Json, function: Json, is_custom: bool) -> None:
+        if is_custom:
+            self._custom.add(call)
+        if entry.keys() <= _CALL_KEYS and function.keys() <= _FUNCTION_KEYS:
+            return
+        extras = present(entry, _CALL_KEYS)
+        if inner := present(function, _FUNCTION_KEYS):
+            extras["function"] = inner
+        if extras:
+            self._spend(extras, call)
+            self._extras.setdefault(call, []).append(extras)
+
+    def _take_body(self, body: Any) -> None:
+        message = fields(body)
+        if "role" not in message:
+            self._note_error(message)
+        if "choices" in message:
+            self._note_id(message.get("id"))
+            choices = map(fields, items(message["choices"]))
+            choice = min(choices, key=lambda one: integer(one.get("index")) or 0, default={})
+            self._note_finish(choice)
+            message = fields(choice.get("message") or choice.get("delta"))
+        elif self.error is not None:
+            return
+        for key, value in message.items():
+            if value is not None and key not in _NOT_ECHOED:
+                self._spend(value)
+                self._message[key] = value
+        for entry in items(message.get("tool_calls")):
+            self._take_call(fields(entry))
+        if not self.calls and fields(message.get("function_call")).get("name"):
+            self._take_call({"function": message["function_call"]})
+            self._legacy = self.calls[0]
+
+    def _take_call(self, entry: Json) -> None:
+        function, is_custom = _function(entry)
+        if not (function or entry.get("id")):
+            return
+        name, arguments = function.get("name"), function.get("arguments")
+        if type(name) is not str or type(arguments) is not str:
+            name, arguments = string(name), as_arguments(arguments)
+        self._spend(arguments)
+        call = ModelCall(name, arguments)
+        self._admit(call, entry.get("id"))
+        self._keep_extras(call, entry, function, is_custom)
+
+    def _conclude(self) -> None:
+        if self._deltas is not None:
+            self._message = self._deltas.total()
+            if not self._message.get("content"):
+                self._message.pop("content", None)
+        if self._message:
+            content = self._message.get("content")
+            parts = (string(fields(part).get("text")) for part in items(content))
+            text = string(content) or "".join(parts) or string(self._message.get("refusal"))
+            self.text = sendable(text)
+
+    def messages(self, results: Sequence[Result]) -> list[Json]:
+        message: Json = {"role": "assistant", "content": None}
+        if self._message:
+            message |= plain(self._message)
+            if not isinstance(message["content"], (str, list)):
+                message["content"] = None
+            if audio := fields(message.pop("audio", None)).get("id"):
+                message["audio"] = {"id": audio}  # a request takes only the reference
+        tool_calls: list[Json] = []
+        messages = [message]
+        for call, result in zip(self.calls, results, strict=True):
+            text = call.arguments
+            if text is not result.arguments_json:
+                text = argument_text(call, result)
+            function = {"name": call_name(call), "arguments": text}
+            tool_calls.append({"id": call.id, "type": "function", "function": function})
+            content = sendable(result.content)
+            messages.append({"role": "tool", "tool_call_id": call.id, "content": content})
+        if not tool_calls:
+            if not (message["content"] or message.get("refusal") or "audio" in message):
+                return []
+            message["content"] = message["content"] or ""
+        elif self._legacy is not None and len(tool_calls) == 1:
+            message["function_call"] = function
+            messages[1] = {"role": "function", "name": function["name"], "content": content}
+        else:
+            if self._extras or self._custom:
+                tool_calls = list(map(self._as_received, self.calls, tool_calls))
+            message["tool_calls"] = tool_calls
+        return messages
+
+    def _as_received(self, call: ModelCall, entry: Json) -> Json:
+        if call in self._extras:
+            entry = plain(merged([*self._extras[call], entry]))
+        if call in self._custom:
+            del entry["function"]
+            custom = {"name": call_name(call), "input": sendable(as_text(call.arguments))}
+            entry |= {"type": "custom", "custom": custom}
+        return entry
+
+
+def _function(entry: Json) -> tuple[Json, bool]:
+    """An entry's name and arguments, and whether they are those of a free-text custom tool."""
+    function = fields(entry.get("function"))
+    if "custom" in entry and not (function.get("name") or function.get("arguments")):
+        custom = fields(entry["custom"])
+        if custom.get("name") or custom.get("input"):
+            return {"name": custom.get("name"), "arguments": custom.get("input")}, True
+    return function, False
+
+
+def _starts_call(current: ModelCall, sent_id: str, name: str, text: str, same_chunk: bool) -> bool:
+    """Whether a fragment that has a name starts another call in the slot that `current` holds."""
+    if not current.name:
+        return False
+    if sent_id and sent_id != current.sent_id:
+        return current.sent_id is not None or current.whole or name != current.name
+    if not current.whole:
+        return False
+    if name != current.name:
+        return True
+    return (current.sent_id is None or same_chunk) and text.lstrip().startswith("{")

@@ -1,0 +1,145 @@
+"""What the readers of all dialects share: ids, the size limit, errors and the end of a turn."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, Literal
+
+from toolrail.core.errors import Refusal
+from toolrail.core.limits import Limits
+from toolrail.core.result import Json, Result
+from toolrail.dialects.calls import ModelCall, StreamedCall
+from toolrail.dialects.data import fields, plain, sendable, size, string, utf8
+
+Dialect = Literal["openai-chat", "openai-responses", "anthropic", "gemini"]
+
+_ERROR_CHARACTERS = 2000
+
+
+class Reader(ABC):
+    """Reads one model turn, and writes the messages that answer it."""
+
+    dialect: Dialect
+    text = ""
+    """The assistant's text, without reasoning. Set by `close`."""
+    response_id: str | None = None
+    finish: str | None = None
+    """The provider's own finish reason."""
+    error: str | None = None
+    """The first error that the provider reported."""
+
+    _ended = False
+    """The provider said that the turn is over."""
+    _truncated = False
+    """The provider stopped the model before it had finished."""
+    _closed = False
+
+    def __init__(self, limits: Limits) -> None:
+        self.calls: list[ModelCall] = []
+        """Client-side function calls, in order of first appearance. Append-only."""
+        self._ids: set[str] = set()
+        self._limit = self._room = limits.turn_bytes
+
+    @abstractmethod
+    def feed(self, event: Any) -> bool:
+        """Take one stream event. True if a call appeared, was renamed, or is or was whole.
+
+        Raises:
+            Refusal: The turn is past `Limits.turn_bytes`. The reader can still be closed.
+        """
+
+    @abstractmethod
+    def messages(self, results: Sequence[Result]) -> list[Json]:
+        """The assistant turn, then the results, given one result for each call in order."""
+
+    @abstractmethod
+    def _take_body(self, body: Any) -> None:
+        """Take a whole response or a bare assistant message."""
+
+    @abstractmethod
+    def _conclude(self) -> None:
+        """Set `text`, and finish whatever waited for the end of the turn."""
+
+    def load(self, body: Any) -> None:
+        """Take a whole response in place of a stream, and close."""
+        self._ended = self._closed = True
+        self._take_body(body)
+        self._conclude()
+        # A body is written in order, so a cut can only have hit its last call.
+        if self.calls and not self._ended_normally and self.calls[-1].blank:
+            self.calls[-1].cut = True
+
+    def close(self, broken: bool = False) -> None:
+        """Settle every call. `broken` means that the stream raised instead of ending."""
+        if self._closed:
+            return
+        self._closed = True
+        self._truncated |= broken
+        self._conclude()
+        for call in self.calls:
+            if isinstance(call, StreamedCall):
+                call.settle(self._ended_normally)
+
+    @property
+    def _ended_normally(self) -> bool:
+        return self._ended and not self._truncated and self.error is None
+
+    def _admit(self, call: ModelCall, sent_id: Any) -> None:
+        self._identify(call, sent_id if type(sent_id) is str else id_text(sent_id))
+        self.calls.append(call)
+
+    def _identify(self, call: ModelCall, sent_id: str) -> None:
+        call.sent_id = sent_id or None
+        chosen = sent_id if sent_id.isascii() else sendable(sent_id)
+        while not chosen or chosen in self._ids:
+            chosen = os.urandom(5).hex()[:9]  # nine letters or digits suit every provider
+        self._ids.add(chosen)
+        call.id = chosen
+
+    def _grow(self, call: StreamedCall, text: str) -> bool:
+        self._room -= len(text) if text.isascii() else len(utf8(text))
+        if self._room < 0:
+            raise self._too_large(call)
+        return call.add(text)
+
+    def _spend(self, value: Any, call: ModelCall | None = None) -> None:
+        """Count a value that is about to be kept, as part of `call` if it belongs to one."""
+        simple = type(value) is str and value.isascii()
+        self._room -= len(value) if simple else size(value, self._room)
+        if self._room < 0:
+            raise self._too_large(call)
+
+    def _too_large(self, call: ModelCall | None) -> Refusal:
+        self._truncated = True
+        if call is not None:
+            call.cut = True
+        return Refusal("too_large", f"The turn is over the limit of {self._limit:,} bytes.")
+
+    def _note_id(self, response_id: Any) -> None:
+        if self.response_id is None:
+            self.response_id = string(response_id) or None
+
+    def _fail(self, error: Any) -> None:
+        if self.error is None:
+            own = fields(error)
+            told = own.get("message") or own.get("code") or own.get("type") or error
+            self.error = str(plain(told))[:_ERROR_CHARACTERS]
+
+    def _note_error(self, payload: Json) -> None:
+        if error := reported_error(payload):
+            self._fail(error)
+
+
+def id_text(sent_id: Any) -> str:
+    return str(sent_id) if type(sent_id) is int else string(sent_id)
+
+
+def reported_error(payload: Json) -> Any:
+    """The error in a body or event, in any of the places where vendors put one."""
+    if error := payload.get("error"):
+        return error
+    if payload.get("type") == "error" or payload.get("object") == "error":
+        return payload
+    if "role" in payload or "choices" in payload:
+        return None
+    return string(payload.get("message")) or payload.get("detail")
