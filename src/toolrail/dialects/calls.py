@@ -73,7 +73,7 @@ class StreamedCall(ModelCall):
         return self._closed and not self.cut
 
     def add(self, text: str) -> bool:
-        """Append a fragment that is not empty. True if the whole arguments came, went or changed."""
+        """Append a non-empty fragment. True if whole arguments came, went or changed."""
         self._pieces.append(text)
         if "}" not in text and self._reading is None:
             return False

@@ -1,0 +1,115 @@
+"""The output items of an OpenAI Responses turn, and the input items that they become."""
+
+from collections.abc import Iterable, Sequence
+from math import inf
+
+from toolrail.core.result import Json, Result
+from toolrail.dialects.calls import ModelCall, StreamedCall
+from toolrail.dialects.data import fields, items, joined, plain, present, sendable, string
+from toolrail.dialects.echo import COMMON_IMAGE_TYPES, argument_text, call_name, encoded_images
+
+
+class Item:
+    """One output item, as far as it has come."""
+
+    def __init__(self, index: int | None) -> None:
+        self.index = index
+        self.own: Json = {}
+        self.done = False
+        self.start: int | None = None
+        """The sequence number of the event that added the item."""
+        self.text: list[tuple[int, str]] = []
+        self.call: StreamedCall | None = None
+        self.listed = False
+        """The call is among the reader's calls."""
+        self.final = False
+        """The arguments came in full, so fragments no longer matter."""
+        self.waiting: list[tuple[int, str]] = []
+        """A heap of the argument fragments that lie beyond a gap in the numbering."""
+        self.doubtful = False
+        """A fragment was dropped whose number belonged to some other event."""
+
+    @property
+    def kind(self) -> str:
+        return string(self.own.get("type"))
+
+    @property
+    def position(self) -> float:
+        return inf if self.index is None else self.index
+
+    def message_parts(self) -> list[Json]:
+        content = self.own.get("content")
+        text = string(content)
+        if not self.done and self.text:
+            text = joined([piece for _, piece in sorted(self.text, key=lambda pair: pair[0])])
+        if text:
+            return [{"type": "output_text", "text": text, "annotations": []}]
+        parts = map(present, items(content))
+        return [part for part in parts if part and part.get("text") != ""]
+
+
+def input_items(
+    output: Iterable[Item], calls: Sequence[ModelCall], results: Sequence[Result]
+) -> list[Json]:
+    result_of = dict(zip(calls, results, strict=True))
+    echoed: list[Json] = []
+    reasoning: list[Json] = []
+    answers: dict[ModelCall, Json] = {}
+    item_ids: set[str] = set()
+    for item in output:
+        if item.kind == "reasoning":
+            reasoning.append(plain({"summary": []} | item.own))
+            continue
+        if item.call is not None:
+            own = _function_call(item, item.call, result_of[item.call])
+            answers[item.call] = _answer(own, result_of[item.call])
+        else:
+            own = _other_item(item)
+        if own:
+            item_id = string(own.get("id"))
+            if not item_id or item_id in item_ids:
+                own.pop("id", None)
+            item_ids.add(item_id)
+            echoed += (*reasoning, own)
+        reasoning = []  # reasoning is refused without the item that followed it
+    return echoed + [answers[call] for call in calls]
+
+
+def _function_call(item: Item, call: ModelCall, result: Result) -> Json:
+    own: Json = plain(item.own)
+    own |= {
+        "type": "function_call",
+        "call_id": call.id,
+        "name": call_name(call),
+        "arguments": argument_text(call, result),
+    }
+    if own.get("status") == "in_progress":
+        own["status"] = "completed" if call.whole else "incomplete"
+    return own
+
+
+def _other_item(item: Item) -> Json:
+    """Empty if the item holds nothing, or is too unfinished to go back."""
+    own: Json = {}
+    if item.kind != "message":
+        own = plain(item.own) if item.done and item.kind else {}
+    elif parts := item.message_parts():
+        own = plain({"role": "assistant"} | item.own | {"content": parts})
+        if not item.done:
+            own["status"] = "incomplete"
+    return own
+
+
+def _answer(function_call: Json, result: Result) -> Json:
+    output: str | list[Json] = sendable(result.content)
+    if images := encoded_images(result, COMMON_IMAGE_TYPES):
+        output = [{"type": "input_text", "text": output}]
+        output += [
+            {"type": "input_image", "image_url": f"data:{media_type};base64,{data}"}
+            for media_type, data in images
+        ]
+    answer = {"type": "function_call_output", "call_id": function_call["call_id"], "output": output}
+    caller = fields(function_call.get("caller"))
+    if caller.get("type") == "program":  # the result goes back to the program that asked
+        answer["caller"] = dict(caller)
+    return answer
