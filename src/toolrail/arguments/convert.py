@@ -1,0 +1,114 @@
+"""Lossless conversions, made only where the schema rules out the value as it was sent."""
+
+from typing import Any
+
+from toolrail.arguments import parsing, shapes
+from toolrail.arguments.parsing import Path, Repairs
+from toolrail.arguments.repair import NUMBER, Scanner, read_number
+from toolrail.arguments.shapes import Shape, admits
+from toolrail.core.errors import Refusal
+from toolrail.core.limits import Limits
+from toolrail.core.result import Json
+
+_WRAPPERS = ("arguments", "parameters")
+_MAX_WRAPPERS = 3
+_BOOLEANS = {"true": True, "false": False}
+_CONTAINERS = {"[": "array", "{": "object"}
+
+
+def convert(data: Json, shape: Shape, limits: Limits, repairs: Repairs) -> Json:
+    """Return the arguments with every safe conversion made, and add each kind to `repairs`."""
+    for _ in range(_MAX_WRAPPERS):
+        inner = _unwrap(data, shape, limits, repairs)
+        if inner is None:
+            break
+        repairs["wrapper"] = None
+        data = inner
+    converted: Json = _Converter(limits, repairs).value(data, shape, ())
+    return converted
+
+
+def _unwrap(data: Json, shape: Shape, limits: Limits, repairs: Repairs) -> Json | None:
+    if len(data) != 1:
+        return None
+    [(name, inner)] = data.items()
+    if name not in _WRAPPERS or any(name in o.names or not any(o.distance(data)) for o in shape):
+        return None
+    if isinstance(inner, str):
+        return parsing.read_exactly(inner, limits, repairs)
+    return inner if isinstance(inner, dict) else None
+
+
+class _Converter:
+    def __init__(self, limits: Limits, repairs: Repairs) -> None:
+        self._limits = limits
+        self._repairs = repairs
+
+    def value(self, value: Any, shape: Shape, path: Path) -> Any:
+        if type(value) is str:
+            value = self._string(value, shape, path)
+        if type(value) not in (dict, list) or not (options := shapes.closest(shape, value)):
+            return value
+        if type(value) is list:
+            return [
+                self.value(item, shapes.child(options, index), (*path, index))
+                if type(item) in (str, dict, list)
+                else item
+                for index, item in enumerate(value)
+            ]
+        converted = {}
+        for name, member in value.items():
+            inner = shapes.child(options, name)
+            optional = member is None and any(
+                name in option.names and name not in option.required for option in options
+            )
+            if optional and inner and not admits(inner, None):
+                self._repairs["null-for-optional"] = None
+            else:
+                converted[name] = self.value(member, inner, (*path, name))
+        return converted
+
+    def _string(self, text: str, shape: Shape, path: Path) -> Any:
+        if any(option.accepts(text) for option in shape):
+            return text
+        readings = self._readings(text, shape, path)
+        if len(readings) != 1:
+            return text
+        [(value, repairs)] = readings
+        self._repairs.update(repairs)
+        return value
+
+    def _readings(self, text: str, shape: Shape, path: Path) -> list[tuple[Any, Repairs]]:
+        """Each value of an allowed type that the text could stand for."""
+        kinds = {kind for option in shape for kind in option.kinds}
+        bare, folded = text.strip(), text.casefold()
+        members = {
+            member
+            for option in shape
+            for member in (option.members or {}).values()
+            if isinstance(member, str) and member.casefold() == folded
+        }
+        readings: list[tuple[Any, Repairs]] = [(member, {"enum-case": None}) for member in members]
+        if bare in ("null", "None") and "null" in kinds and "string" not in kinds:
+            readings.append((None, {"null-from-text": None}))
+        elif bare.lower() in _BOOLEANS and "boolean" in kinds:
+            readings.append((_BOOLEANS[bare.lower()], {"boolean-from-text": None}))
+        elif match := NUMBER.fullmatch(bare):
+            number = read_number(match)
+            if number is not None and shapes.kind_of(number) in kinds:
+                exact = number if "number" in kinds else int(number)
+                readings.append((exact, {"number-from-text": None}))
+        elif _CONTAINERS.get(bare[:1]) in kinds:
+            readings += self._container(bare, path)
+        return readings
+
+    def _container(self, text: str, path: Path) -> list[tuple[Any, Repairs]]:
+        repairs: Repairs = {"json-from-text": None}
+        scanner = Scanner(text, self._limits, repairs, path)
+        try:
+            value = scanner.value()
+        except Refusal as refusal:
+            if refusal.code == "unparsable":
+                return []
+            raise
+        return [] if scanner.peek() else [(value, repairs)]

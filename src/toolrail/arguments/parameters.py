@@ -1,0 +1,89 @@
+"""The steps that every tool's arguments go through."""
+
+from abc import ABC, abstractmethod
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from toolrail.arguments import docstrings, parsing
+from toolrail.arguments.canonical import canonical_text
+from toolrail.arguments.parsing import as_text, read_strictly
+from toolrail.arguments.signature import Signature
+from toolrail.core.limits import Limits
+from toolrail.core.result import Json
+from toolrail.core.tool import Tool
+
+if TYPE_CHECKING:
+    from toolrail.arguments.shapes import Shape
+
+
+class Parameters(ABC):
+    """What one tool accepts."""
+
+    def __init__(self, tool: "Tool[..., object]", signature: Signature, limits: Limits) -> None:
+        self._limits = limits
+        self.context_name = signature.context_name
+        """The parameter that the engine fills with a Context."""
+        self.description: str = (
+            docstrings.description(signature.docstring)
+            if tool.description is None
+            else tool.description
+        )
+
+    @cached_property
+    def schema(self) -> Json:
+        """The JSON Schema of the parameters."""
+        return self._export()
+
+    def check(self, raw: object) -> tuple[dict[str, Any], str, tuple[str, ...]]:
+        """Return the keyword arguments, their JSON text, and the kind of each repair.
+
+        Raises:
+            Refusal: The tool must not run.
+        """
+        text = raw if type(raw) is str else as_text(raw, self._limits)
+        data = read_strictly(text, self._limits)
+        if data is not None:
+            values = self._accept(data, text)
+            if values is not None:
+                return values, text, ()
+        try:
+            return self._mend(text)
+        except RecursionError:
+            raise parsing.too_deep(self._limits) from None
+
+    def canonical(self, values: dict[str, Any]) -> bytes:
+        """Bytes that are equal exactly when two results of `check` mean the same.
+
+        Pass the dict that `check` returned, not a copy: it knows which defaults were generated.
+        """
+        if self.context_name in values:
+            values = {name: value for name, value in values.items() if name != self.context_name}
+        return canonical_text(values).encode()
+
+    def _mend(self, text: str) -> tuple[dict[str, Any], str, tuple[str, ...]]:
+        from toolrail.arguments.convert import convert
+
+        repairs: parsing.Repairs = {}
+        data = parsing.read_exactly(text, self._limits, repairs)
+        data = convert(data, self._shape, self._limits, repairs)
+        if repairs:
+            text = parsing.write(data)
+        return self._validate(data, text), text, tuple(repairs)
+
+    @cached_property
+    def _shape(self) -> "Shape":
+        return self._build_shape()
+
+    @abstractmethod
+    def _export(self) -> Json: ...
+
+    @abstractmethod
+    def _build_shape(self) -> "Shape": ...
+
+    @abstractmethod
+    def _accept(self, data: Json, text: str) -> dict[str, Any] | None:
+        """The quick verdict on freshly parsed text: the values, or None for a closer look."""
+
+    @abstractmethod
+    def _validate(self, data: Json, text: str) -> dict[str, Any]:
+        """The final verdict on converted data, whose fractions are Decimals."""
