@@ -40,17 +40,20 @@ NOTES = "toolrail:notes"
 """Our own keyword: sentences that are bound for the description."""
 
 _JSON_TYPES = (
-    (type(None), "null"),
+    (str, "string"),
     (bool, "boolean"),
     (int, "integer"),
     (float, "number"),
-    (str, "string"),
+    (type(None), "null"),
     (dict, "object"),
 )
 
 
 def type_of(value: Any) -> str:
-    return next((name for kind, name in _JSON_TYPES if isinstance(value, kind)), "array")
+    for kind, name in _JSON_TYPES:
+        if isinstance(value, kind):
+            return name
+    return "array"
 
 
 def types_of(schema: Json) -> list[str]:

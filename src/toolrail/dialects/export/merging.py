@@ -53,7 +53,14 @@ def intersect(parts: Iterable[Json]) -> Json:
                 leftover[keyword] = value
         if leftover:
             leftovers.append(leftover)
-    return {**merged, "allOf": leftovers} if leftovers else merged
+    if leftovers:
+        return {**with_lost_parts(merged), "allOf": leftovers}
+    return with_lost_parts(merged) if "$dynamicRef" in merged else merged
+
+
+def with_lost_parts(node: Json) -> Json:
+    """Stop refusing what is unevaluated: a part that is not exported might have allowed it."""
+    return {k: True if k.startswith("unevaluated") else v for k, v in node.items()}
 
 
 def _clashes(first: Json, second: Json) -> list[frozenset[str]]:

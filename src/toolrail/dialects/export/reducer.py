@@ -24,6 +24,7 @@ from toolrail.dialects.export.references import References, dependency_order, re
 from toolrail.dialects.export.subsets import REFUSED_AT_ROOT, NotStrict, Subset
 
 ROOT = "the top level"
+"""The `where` of the root. A `where` names a node in the log."""
 
 _SCALARS = ("string", "integer", "number", "boolean", "null")
 _STRUCTURE = words("properties required additionalProperties items prefixItems")
@@ -33,6 +34,7 @@ _MAY_STAY_BOOLEAN = words("additionalProperties unevaluatedProperties unevaluate
 # Merging copies a reference's target, which could go on for ever or double at each step.
 _MOST_NESTED_COPIES = 24
 _MOST_GROWTH = 20
+_FREE_WORK = 2_000
 
 
 def reduce_schema(schema: Json, subset: Subset) -> Json:
@@ -103,8 +105,7 @@ class _Reducer:
     def _keep_whole(self, node: Json, where: str) -> Json:
         pointer = self.references.pointer(node) if "$ref" in node else None
         if "$dynamicRef" in node or ("$ref" in node and pointer is None):
-            # What the lost target would have allowed must not count as unevaluated.
-            node = shapes.without(node, "unevaluatedProperties", "unevaluatedItems")
+            node = merging.with_lost_parts(node)
         exported = self._emit(self._shaped(node, where), where)
         return {"$ref": pointer, **exported} if pointer else exported
 
@@ -112,16 +113,16 @@ class _Reducer:
         """Reduce a node whose `$ref` and `allOf` have been folded in."""
         if not node.keys().isdisjoint(UNIONS):
             if "properties" in node:
-                with self._unions_folded(node, where) as folded:
+                with self._as_one_object(node, where) as folded:
                     return self._reduce_merged(folded, where)
             if node.keys().isdisjoint({"items", "prefixItems", "enum", "const", "allOf"}):
                 return self._union(node, where)
             node = _unions_restated(node)
         node = shapes.typed_literals(node, self.subset)
-        if "anyOf" in node:
+        if "anyOf" in node:  # its values have several types
             return self._union(node, where)
-        if self.subset.closed and "type" not in node:
-            raise NotStrict(f"{where} has no type")
+        if "type" not in node or "$dynamicRef" in node:
+            self._give_up(f"{where} has no fixed type")
         return self._emit(self._shaped(node, where), where)
 
     def _reference(self, holder: Json, beside: Json, where: str) -> Json:
@@ -149,7 +150,7 @@ class _Reducer:
             outer = shapes.noted(outer, wording.restate("oneOf", shared.pop("oneOf")))
         # These depend on their neighbours, or would be copied into every branch.
         for other in [k for k in shared if k in ONE_SCHEMA or k in SCHEMA_MAP]:
-            if not (other == "additionalProperties" and shared[other] is False):
+            if not (other in _MAY_STAY_BOOLEAN and shared[other] is False):
                 self._give_up(f"{where} has {other} beside a union")
             outer = shapes.noted(outer, wording.restate(other, shared.pop(other)))
         branches: list[Json] = []
@@ -230,27 +231,21 @@ class _Reducer:
     def _may_copy(self, holder: Json) -> bool:
         return (
             len(self.copying) < _MOST_NESTED_COPIES
-            and self.work < _MOST_GROWTH * self.references.size
+            and self.work < _FREE_WORK + _MOST_GROWTH * self.references.size
             and not any(id(holder) in holders for holders in self.copying)
         )
 
     @contextmanager
     def _as_one_object(self, schema: Schema, where: str) -> Iterator[Json]:
-        with self._merged(schema, where) as merged, self._unions_folded(merged, where) as folded:
-            yield folded
-
-    @contextmanager
-    def _unions_folded(self, node: Json, where: str) -> Iterator[Json]:
-        for keyword in UNIONS:
-            if keyword in node:
+        """Fold in unions as well."""
+        with self._merged(schema, where) as node:
+            for keyword in filter(node.__contains__, UNIONS):
                 branches = []
                 for branch in node[keyword]:
                     with self._as_one_object(branch, where) as folded:
                         branches.append(folded)
                 node = merging.fold_union(node, keyword, branches)
-        self.copying.append(set())
-        yield node
-        self.copying.pop()
+            yield node
 
     def _give_up(self, reason: str) -> None:
         """An open subset goes on with a looser schema. A closed one cannot."""

@@ -1,5 +1,6 @@
 """Rewrites of one node that bring it nearer to a subset. Each returns a new node."""
 
+from functools import lru_cache
 from typing import Any
 
 from toolrail.core.result import Json
@@ -42,11 +43,14 @@ def typed_literals(node: Json, subset: Subset) -> Json:
     for value in values:
         by_type.setdefault(type_of(value), []).append(value)
     stated = types_of(node)
+    if list(by_type) == stated != ["null"] and "const" not in node:
+        return node
     if "number" in by_type or "number" in stated:
         numbers = [value for value in values if type_of(value) in ("integer", "number")]
         by_type = without(by_type, "integer") | ({"number": numbers} if numbers else {})
-    if stated and "number" not in by_type:
-        by_type = {name: by_type[name] for name in by_type if name in stated} or by_type
+    if "integer" in stated:  # 1.0 is an integer too
+        stated.append("number")
+    by_type = {name: by_type[name] for name in by_type if name in stated} or by_type
     rest = without(node, "const", "enum", "type")
     if len(by_type) > 1:
         return {**rest, "anyOf": [{"enum": group} for group in by_type.values()]}
@@ -59,10 +63,14 @@ def typed_literals(node: Json, subset: Subset) -> Json:
 
 def only_relevant(node: Json) -> Json:
     """Leave out keywords about types that the node does not allow."""
-    types = ["number" if name == "integer" else name for name in types_of(node)]
-    if not types:
-        return node
-    return without(node, *TYPE_SPECIFIC.difference(*(ABOUT_TYPE.get(name, ()) for name in types)))
+    irrelevant = _irrelevant_to(*types_of(node))
+    return node if irrelevant.isdisjoint(node) else without(node, *irrelevant)
+
+
+@lru_cache(maxsize=128)
+def _irrelevant_to(*types: str) -> frozenset[str]:
+    kinds = ["number" if name == "integer" else name for name in types] or list(ABOUT_TYPE)
+    return TYPE_SPECIFIC.difference(*(ABOUT_TYPE.get(kind, ()) for kind in kinds))
 
 
 def array(node: Json, subset: Subset) -> Json:
@@ -102,7 +110,7 @@ def closed(node: Json, subset: Subset, where: str, *, is_root: bool) -> Json:
         raise NotStrict(f"{where} is a free-form object")
     if not _keys_on_conditions(node) <= properties.keys():
         raise NotStrict(f"{where} has keys that only a condition names")
-    if not subset.accepts.get("properties", lambda _: True)(properties):
+    if properties and not subset.accepts.get("properties", bool)(properties):
         raise NotStrict(f"{where} has a key with a quote or a line break")
     allowed = {name: form for name, form in properties.items() if form is not False}
     return {

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from toolrail.dialects.export import sizes
 from toolrail.dialects.export.keywords import ABOUT_TYPE, ANNOTATIONS, CONSTRAINTS, words
@@ -27,8 +27,8 @@ class Subset(NamedTuple):
     """An optional property is written as a required one that may be null."""
     bare_references: bool = False
     """Nothing may stand beside `$ref`."""
-    recursion: str = "anywhere"
-    """One of "anywhere", "optional" (in optional properties) and "never"."""
+    recursion: Literal["anywhere", "optional", "never"] = "anywhere"
+    """With "optional", a cycle may pass only through optional properties."""
     tool_caps: Mapping[str, int] = {}
     request_caps: Mapping[str, int] = {}
 
@@ -48,8 +48,8 @@ def _lacks(syntax: str) -> Callable[[str], bool]:
     return lambda pattern: not re.search(syntax, pattern)
 
 
-def _each(accepts: Callable[[Any], bool]) -> Callable[[Any], bool]:
-    return lambda values: all(map(accepts, values))
+def _enum_of(accepts: Callable[[Any], bool]) -> Callable[[Any], bool]:
+    return lambda values: bool(values) and all(map(accepts, values))
 
 
 def _is_scalar(value: Any) -> bool:
@@ -78,8 +78,8 @@ OPENAI_STRICT = Subset(
         "format": _FORMATS.__contains__,
         "pattern": _lacks(_LOOKAROUND_OR_BACKREFERENCE),
         "const": _is_openai_literal,
-        "enum": _each(_is_openai_literal),
-        "properties": _each(_is_openai_literal),
+        "enum": _enum_of(_is_openai_literal),
+        "properties": lambda names: all(map(_is_openai_literal, names)),
     },
     closed=True,
     all_required=True,
@@ -99,7 +99,7 @@ ANTHROPIC_STRICT = Subset(
         "format": (_FORMATS | {"uri"}).__contains__,
         "pattern": _lacks(f"{_LOOKAROUND_OR_BACKREFERENCE}|{_BOUNDARY_FLAG_OR_LONG_REPEAT}"),
         "const": _is_scalar,
-        "enum": _each(_is_scalar),
+        "enum": _enum_of(_is_scalar),
         "minItems": lambda least: least <= 1,
     },
     closed=True,
@@ -111,7 +111,7 @@ ANTHROPIC_STRICT = Subset(
 
 GEMINI = Subset(
     _SHARED | words("prefixItems maxItems minimum maximum"),
-    accepts={"enum": _each(_is_gemini_literal)},
+    accepts={"enum": _enum_of(_is_gemini_literal)},
     bare_references=True,
     recursion="optional",
 )

@@ -17,6 +17,7 @@ from toolrail.dialects.export.keywords import (
 
 LONGEST_SKETCH = 400
 
+_ENCODER = json.JSONEncoder(ensure_ascii=False, default=str)
 _SENTENCES = {
     "minimum": "At least {}.",
     "maximum": "At most {}.",
@@ -138,4 +139,4 @@ def _values(values: Iterable[Any]) -> str:
 
 
 def _json(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False, default=str)
+    return _ENCODER.encode(value)
