@@ -12,6 +12,7 @@ from toolrail.core.result import Json
 
 _WRAPPERS = ("arguments", "parameters")
 _MAX_WRAPPERS = 3
+_TEXT_OR_NULL = {"string", "null"}
 _BOOLEANS = {"true": True, "false": False}
 _CONTAINERS = {"[": "array", "{": "object"}
 
@@ -69,7 +70,8 @@ class _Converter:
         return converted
 
     def _string(self, text: str, shape: Shape, path: Path) -> Any:
-        if any(option.accepts(text) for option in shape):
+        only_text = all(o.members is None and o.kinds <= _TEXT_OR_NULL for o in shape)
+        if (only_text and admits(shape, text)) or any(option.accepts(text) for option in shape):
             return text
         readings = self._readings(text, shape, path)
         if len(readings) != 1:

@@ -18,9 +18,8 @@ _SECTIONS = {
 
 def description(docstring: str) -> str:
     """The docstring without its sections on parameters, results and exceptions."""
-    text = docstring.strip()
-    if "\n" not in text and ":" not in text:
-        return text
+    if _is_one_line(docstring):
+        return docstring.strip()
     text = _clean(docstring)
     for pattern in _SECTIONS.values():
         text = re.sub(pattern, "", text, flags=re.MULTILINE)
@@ -28,7 +27,7 @@ def description(docstring: str) -> str:
 
 
 def parameter_descriptions(docstring: str) -> dict[str, str]:
-    if "\n" not in docstring.strip() and ":" not in docstring:
+    if _is_one_line(docstring):
         return {}
     found = {}
     for style, section in _input_sections(_clean(docstring)):
@@ -43,6 +42,11 @@ def parameter_descriptions(docstring: str) -> dict[str, str]:
                 if parameter.description:
                     found[name.strip()] = " ".join(parameter.description.split())
     return found
+
+
+def _is_one_line(docstring: str) -> bool:
+    text = docstring.strip()
+    return "\n" not in text and not text.startswith(":")
 
 
 def _input_sections(text: str) -> Iterator[tuple[str, str]]:

@@ -5,7 +5,9 @@ import re
 from toolrail.arguments.parsing import Repairs
 
 _JSON = re.compile(r"\\(u[0-9a-fA-F]{4}|.)", re.DOTALL)
-_PYTHON = re.compile(r"\\(u[0-9a-fA-F]{4}|x[0-9a-fA-F]{2}|U000[0-9a-fA-F]{5}|.)", re.DOTALL)
+_PYTHON = re.compile(
+    r"\\(u[0-9a-fA-F]{4}|x[0-9a-fA-F]{2}|U00(?:0[0-9a-fA-F]|10)[0-9a-fA-F]{4}|.)", re.DOTALL
+)
 _CONTROL = re.compile(r"[\x00-\x1f]")
 _SIMPLE = dict(zip('"\\/bfnrt', '"\\/\b\f\n\r\t', strict=True))
 _DISPUTED_IN_SINGLE_QUOTES = "/av01234567\n"

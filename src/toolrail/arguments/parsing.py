@@ -87,7 +87,7 @@ def read_strictly(text: str, limits: Limits) -> Json | None:
         raise too_deep(limits)
     # jiter reads 1e400 as infinity. A float overflows only by its exponent or by sheer length.
     digits = encoded.translate(_OUTLINE, b"+")
-    if (digits.find(b"0e000") >= 0 or digits.find(_LONG_NUMBER) >= 0) and _overflows(data):
+    if (digits.rfind(b"0e000") >= 0 or digits.find(_LONG_NUMBER) >= 0) and _overflows(data):
         return None
     return data
 

@@ -23,6 +23,7 @@ from toolrail.arguments.wording import MAX_COUNTED, Problem
 from toolrail.core.result import Json
 
 _USER_ERRORS = ("value_error", "assertion_error")
+_UNEXPLAINED = Problem((), "hold a value that the tool's own checks could not accept")
 
 
 class SecondLook:
@@ -57,10 +58,11 @@ class SecondLook:
         else:
             outcome = lax
         errors = _errors(outcome)
+        _log_crash(outcome, errors)
         by_users = [error for error in errors if error["type"] in _USER_ERRORS]
         relevant = by_users if problems or by_users else errors
         problems = _merge(problems, [_problem(error, data) for error in relevant])
-        raise wording.refusal(problems or [_unexplained(outcome)])
+        raise wording.refusal(problems or [_UNEXPLAINED])
 
     def _attempt(self, text: str, strict: bool) -> Json | Exception:
         try:
@@ -149,7 +151,9 @@ def _problem(error: ErrorDetails, data: Json) -> Problem:
             value = value[step]
     if error["type"] == "missing":
         return Problem((*path, error["loc"][-1]), "is missing")
-    message = error["msg"].removeprefix("Value error, ").removeprefix("Assertion failed, ")
+    if error["type"] == "assertion_error":
+        return Problem(tuple(path), "did not pass a check")
+    message = error["msg"].removeprefix("Value error, ")
     if message.startswith("Input should "):
         wanted = message.removeprefix("Input should ")
         return Problem(tuple(path), f"must {wanted}, got {wording.show(value)}")
@@ -170,7 +174,10 @@ def _merge(problems: list[Problem], others: list[Problem]) -> list[Problem]:
     return list(merged.values())[:MAX_COUNTED]
 
 
-def _unexplained(outcome: Json | Exception) -> Problem:
-    if isinstance(outcome, Exception) and not isinstance(outcome, ValidationError):
+def _log_crash(outcome: Json | Exception, errors: list[ErrorDetails]) -> None:
+    """Only a ValueError is written for the model; any other exception goes to the log."""
+    if isinstance(outcome, Exception) and (
+        not isinstance(outcome, ValidationError)
+        or any(error["type"] == "assertion_error" for error in errors)
+    ):
         logging.getLogger("toolrail").error("An argument validator raised", exc_info=outcome)
-    return Problem((), "hold a value that the tool's own checks could not accept")

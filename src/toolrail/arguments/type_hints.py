@@ -10,7 +10,7 @@ from typing import Annotated, Any, cast
 
 from pydantic import Field, GetCoreSchemaHandler, PydanticUserError, TypeAdapter
 from pydantic.fields import FieldInfo
-from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaMode, JsonSchemaValue
 from pydantic_core import CoreSchema, PydanticSerializationError, core_schema
 
 from toolrail.arguments.parsing import fits_a_float
@@ -125,6 +125,7 @@ class _Generator(GenerateJsonSchema):
     """Leaves out what costs tokens and tells the model nothing."""
 
     ignored_warning_kinds = {"skipped-choice", "non-serializable-default"}  # noqa: RUF012
+    _enum_names: tuple[str, ...] = ()
 
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
@@ -147,7 +148,16 @@ class _Generator(GenerateJsonSchema):
         return _untitled(super().typed_dict_schema(schema), schema)
 
     def enum_schema(self, schema: core_schema.EnumSchema) -> JsonSchemaValue:
-        return _untitled(super().enum_schema(schema), schema)
+        self._enum_names += (schema["cls"].__name__,)
+        return super().enum_schema(schema)
+
+    def generate(self, schema: CoreSchema, mode: JsonSchemaMode = "validation") -> JsonSchemaValue:
+        document = super().generate(schema, mode)
+        # An enum gets its title back after `enum_schema`, so it can only be removed here.
+        for definition in document.get("$defs", {}).values():
+            if definition.get("title") in self._enum_names:
+                del definition["title"]
+        return document
 
 
 class _MarkingGenerator(_Generator):
