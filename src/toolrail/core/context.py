@@ -1,11 +1,10 @@
 """What a tool may know about the call that it serves."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from toolrail.core.call import Call
 from toolrail.core.caller import Caller
-
-if TYPE_CHECKING:
-    from toolrail.core.call import Call
+from toolrail.core.events import Progress
 
 
 class Context:
@@ -13,7 +12,7 @@ class Context:
 
     __slots__ = ("_call",)
 
-    def __init__(self, call: "Call") -> None:
+    def __init__(self, call: Call) -> None:
         self._call = call
 
     @property
@@ -24,3 +23,13 @@ class Context:
     def deps(self) -> Any:
         """Whatever was passed to `engine.session(deps=...)`."""
         return self._call.origin.deps
+
+    @property
+    def session_id(self) -> str | None:
+        return self._call.origin.session_id
+
+    def progress(
+        self, message: str | None = None, done: float | None = None, total: float | None = None
+    ) -> None:
+        """Report progress on the event stream. It never blocks, and works from a thread."""
+        self._call.emit(Progress, message, done, total)

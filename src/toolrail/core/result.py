@@ -44,6 +44,10 @@ class Result:
     repairs: tuple[str, ...] = ()
     """The kind of each repair that the arguments needed."""
     images: tuple[Image, ...] = ()
+    notes: tuple[str, ...] = ()
+    """Sentences that the model reads beside the value, such as why it is degraded."""
+    earlier: "Result | None" = None
+    """The result of the earlier call that this refusal points to."""
 
     def __init__(
         self, name: str, call_id: str, arguments_json: str | None, value: Any, content: str

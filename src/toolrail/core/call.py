@@ -1,0 +1,120 @@
+"""One call on its way through the engine, and where it comes from."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import Any, Protocol
+
+from toolrail.core.caller import Caller
+from toolrail.core.clock import Clock
+from toolrail.core.errors import Code
+from toolrail.core.events import Event, Events, Notice
+from toolrail.core.result import Failure, Json, Result
+from toolrail.core.tool import Tool
+
+
+class Services(Protocol):
+    """What a call needs of its engine."""
+
+    clock: Clock
+    events: Events
+
+    def succeed(self, call: "Call", value: Any) -> Result: ...
+
+
+class Origin:
+    """The caller and session that calls are made for."""
+
+    def __init__(
+        self,
+        services: Services,
+        caller: Caller | None = None,
+        session_id: str | None = None,
+        deps: Any = None,
+    ) -> None:
+        self.services = services
+        self.caller = caller
+        self.session_id = session_id
+        self.deps = deps
+        self.scopes = caller.scopes if caller else frozenset()
+        # The length keeps ("a", "b/c") and ("a/b", "c") apart.
+        who = f"{len(caller.id)}:{caller.id}" if caller else ""
+        self.conversation = who if session_id is None else f"{who}/{session_id}"
+        """Names this caller's session or, outside one, the caller."""
+        self.owner = who or self.conversation
+        """Whom private things belong to: the caller, else the session, else everyone anonymous."""
+
+
+class TurnState:
+    """What the calls of one model turn share."""
+
+    def __init__(self) -> None:
+        self.shared: dict[object, Any] = {}
+        """For policies that count over a turn, each under a key of its own."""
+
+
+class Call:
+    """What a policy is given. It passes the call on, or answers with `succeed` or `fail`."""
+
+    # Class-level defaults keep the common call down to a few assignments.
+    arguments: Json
+    """Validated Python values, as the tool will get them."""
+    arguments_json: str | None = None
+    repairs: tuple[str, ...] = ()
+    cut: bool = False
+    """The provider's response ended inside this call."""
+    turn: TurnState | None = None
+    position: int = 0
+    key: str | None = None
+    attempts: int = 0
+    """How many times the tool has been started."""
+    late: tuple[asyncio.Future[Result], ...] = ()
+    """The result to come of each attempt at a write that timed out and was left running."""
+
+    def __init__(self, id: str, name: str, tool: Tool[..., Any], raw: object, origin: Origin):
+        self.id = id
+        self.name = name
+        """The name that the model used, which may be a portable form of `tool.name`."""
+        self.tool = tool
+        self.raw = raw
+        """The arguments as sent."""
+        self.origin = origin
+
+    @property
+    def caller(self) -> Caller | None:
+        return self.origin.caller
+
+    def succeed(self, value: Any) -> Result:
+        """Answer with a value. One that JSON cannot hold gives `invalid_result`."""
+        return self.origin.services.succeed(self, value)
+
+    def fail(self, code: Code, message: str, **details: Any) -> Result:
+        """Answer with a failure. `details` are the other fields of `Failure`."""
+        result = self.answer(None, f"Error ({code}): {message}")
+        result.error = Failure(code, message, **details)
+        return result
+
+    def refuse(self, code: Code, reason: str, **details: Any) -> Result:
+        """Answer with a failure that tells the model that the tool did not run."""
+        return self.fail(code, f"{self.name} did not run: {reason}", **details)
+
+    def answer(self, value: Any, content: str) -> Result:
+        """Answer with a value whose JSON text is already at hand."""
+        result = Result(self.tool.name, self.id, self.arguments_json, value, content)
+        if self.repairs:
+            result.repairs = self.repairs
+        return result
+
+    def emit(self, event_type: Callable[..., Event], *fields: Any) -> None:
+        services = self.origin.services
+        if services.events.subscriptions:
+            tool, origin, now = self.tool, self.origin, services.clock.now()
+            event = event_type(self.id, tool.name, tool.title, origin.session_id, now, *fields)
+            services.events.publish(event, origin.conversation)
+
+    def notice(self, kind: str, **details: Any) -> None:
+        """Report on the event stream what a policy did."""
+        self.emit(Notice, kind, details)
+
+
+Handler = Callable[[Call], Awaitable[Result]]
+Policy = Callable[[Call, Handler], Awaitable[Result]]

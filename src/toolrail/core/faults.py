@@ -1,0 +1,63 @@
+"""Exceptions from other people's code: which may pass, and how they stay away from the model."""
+
+import logging
+import os
+from typing import Any
+
+log = logging.getLogger("toolrail")
+
+# By name, so that none of these libraries has to be imported.
+_TRANSPORT_ERRORS = frozenset(
+    {
+        "APIConnectionError",  # openai, anthropic
+        "ChunkedEncodingError",  # requests
+        "ClientConnectionError",  # aiohttp
+        "ClientPayloadError",  # aiohttp
+        "ConnectionError",  # built in, requests, redis, botocore
+        "HTTPClientError",  # botocore
+        "IncompleteRead",  # http.client
+        "IncompleteReadError",  # asyncio
+        "ProtocolError",  # urllib3
+        "Timeout",  # requests
+        "TimeoutError",  # built in, urllib3, redis
+        "TransportError",  # httpx
+        "URLError",  # urllib
+        "gaierror",  # socket
+    }
+)
+
+
+def report(what: str, error: BaseException) -> str:
+    """Log an exception. Returns the reference that the model gets in its place."""
+    reference = os.urandom(4).hex()
+    log.error("%s (reference %s)", what, reference, exc_info=error)
+    return reference
+
+
+def is_transient(error: BaseException) -> bool:
+    """A timeout, a connection error, or HTTP 408, 429 or 5xx."""
+    if isinstance(error, BaseExceptionGroup):
+        return all(map(is_transient, error.exceptions))
+    status = _from_response(error, "status_code") or _from_response(error, "status")
+    if isinstance(status, int):
+        return status in (408, 429) or 500 <= status < 600
+    return any(kind.__name__ in _TRANSPORT_ERRORS for kind in type(error).__mro__)
+
+
+def retry_after(error: BaseException, now: float) -> float | None:
+    """Seconds to wait, by the Retry-After header of the HTTP response behind `error`."""
+    from email.utils import parsedate_to_datetime
+
+    try:
+        headers = _from_response(error, "headers")
+        value = (headers.get("Retry-After") or headers.get("retry-after")).strip()
+        if value.replace(".", "", 1).isdecimal():
+            return float(value)
+        return max(0.0, parsedate_to_datetime(value).timestamp() - now)
+    except (AttributeError, TypeError, ValueError):
+        return None
+
+
+def _from_response(error: BaseException, name: str) -> Any:
+    """HTTP libraries keep the response's fields on the exception or on its `response`."""
+    return getattr(getattr(error, "response", None), name, None) or getattr(error, name, None)

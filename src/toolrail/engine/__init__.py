@@ -1,0 +1,1 @@
+"""Engine, Session, the chain of policies and the scheduler."""

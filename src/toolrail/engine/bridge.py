@@ -1,0 +1,70 @@
+"""The one background loop behind every sync wrapper."""
+
+import asyncio
+import atexit
+import os
+import threading
+from collections.abc import Coroutine
+from queue import SimpleQueue
+from typing import Any, Protocol, TypeVar
+from weakref import WeakSet
+
+from toolrail.core.tasks import spawn
+
+T = TypeVar("T")
+
+
+class Closable(Protocol):
+    async def aclose(self) -> None: ...
+
+
+class Bridge:
+    _loop: asyncio.AbstractEventLoop | None
+
+    def __init__(self) -> None:
+        self._forget()
+        atexit.register(self._drain)
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._forget)
+
+    def run(self, coroutine: Coroutine[Any, Any, T], user: Closable) -> T:
+        """Block until `coroutine` ends. `user` is closed at exit, which lets its writes finish."""
+        loop = self._loop or self._start()
+        if asyncio._get_running_loop() is loop:
+            coroutine.close()
+            raise RuntimeError("An async tool cannot use a sync wrapper. Await the async method.")
+        self._users.add(user)
+        ended: SimpleQueue[asyncio.Task[T]] = SimpleQueue()
+        tasks: list[asyncio.Task[T]] = []
+
+        def start() -> None:
+            tasks.append(spawn(coroutine))
+            tasks[0].add_done_callback(ended.put)
+
+        loop.call_soon_threadsafe(start)  # which carries this thread's context variables over
+        try:
+            task = ended.get()
+        except BaseException:  # KeyboardInterrupt
+            loop.call_soon_threadsafe(lambda: tasks[0].cancel())
+            raise
+        return task.result()
+
+    def _start(self) -> asyncio.AbstractEventLoop:
+        with self._lock:
+            if self._loop is None:
+                loop = asyncio.new_event_loop()
+                threading.Thread(target=loop.run_forever, name="toolrail-loop", daemon=True).start()
+                self._loop = loop
+            return self._loop
+
+    def _forget(self) -> None:
+        self._lock = threading.Lock()
+        self._loop = None
+        self._users: WeakSet[Closable] = WeakSet()
+
+    def _drain(self) -> None:
+        for user in list(self._users):
+            self.run(user.aclose(), user)
+
+
+run_sync = Bridge().run

@@ -1,0 +1,97 @@
+"""Chooses a tool's policies, puts them in order, and composes them once."""
+
+import inspect
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from toolrail.core.call import Call, Handler, Policy
+from toolrail.core.errors import DefinitionError
+from toolrail.core.result import Result
+from toolrail.core.tool import Tool
+from toolrail.policies.base import BuiltIn, Host, Stage
+from toolrail.policies.defaults import DEFAULTS
+
+Link = tuple[Stage, Policy]
+
+
+def check_shape(policy: object, owner: str) -> None:
+    if isinstance(policy, BuiltIn):
+        return
+    if isinstance(policy, type):
+        raise DefinitionError(
+            f"{owner} lists the class {policy.__name__} as a policy. Write {policy.__name__}(...)."
+        )
+    try:
+        inspect.signature(policy).bind("call", "proceed")  # type: ignore[arg-type]
+    except (TypeError, ValueError):
+        raise DefinitionError(
+            f"{owner} lists {policy!r:.80} as a policy. A policy is "
+            "`async def policy(call, proceed)`, and returns a Result."
+        ) from None
+
+
+def choose(tool: Tool[..., Any], engine_wide: Sequence[object]) -> list[object]:
+    """The policies that apply to `tool`: the defaults, then the engine's, then its own."""
+    for policy in tool.policies:
+        check_shape(policy, f"Tool {tool.name!r}")
+        if isinstance(policy, BuiltIn) and (reason := policy.unfit(tool)):
+            raise DefinitionError(f"Tool {tool.name!r} cannot have {_kind(policy)}: {reason}")
+    check_no_repeats(tool.policies, f"Tool {tool.name!r}")
+    inherited = (
+        policy
+        for policy in (*DEFAULTS, *engine_wide)
+        if not (isinstance(policy, BuiltIn) and policy.unfit(tool))
+    )
+    nearest = {
+        _kind(policy) if _is_sole(policy) else position: policy
+        for position, policy in enumerate((*inherited, *tool.policies))
+    }
+    return list(nearest.values())
+
+
+def check_no_repeats(policies: Iterable[object], owner: str) -> None:
+    kinds = [_kind(policy) for policy in policies if _is_sole(policy)]
+    for kind in kinds:
+        if kinds.count(kind) > 1:
+            raise DefinitionError(f"{owner} lists {kind} twice. Keep one.")
+
+
+def attach(policies: Iterable[Any], tool: Tool[..., Any], host: Host) -> list[Link]:
+    links = [
+        (policy.stage, policy.attach(tool, host))
+        if isinstance(policy, BuiltIn)
+        else (Stage.CUSTOM, _checked(policy))
+        for policy in policies
+    ]
+    return [(stage, policy) for stage, policy in links if policy is not None]
+
+
+def compose(links: Iterable[Link], last: Handler) -> Handler:
+    handler = last
+    for _, policy in sorted(links, key=lambda link: link[0])[::-1]:
+        handler = _link(policy, handler)
+    return handler
+
+
+def _link(policy: Policy, proceed: Handler) -> Handler:
+    return lambda call: policy(call, proceed)
+
+
+def _checked(policy: Policy) -> Policy:
+    async def checked(call: Call, proceed: Handler) -> Result:
+        result = await policy(call, proceed)
+        if not isinstance(result, Result):
+            raise TypeError(
+                f"The policy {policy!r} returned {type(result).__name__}, not a Result."
+            )
+        return result
+
+    return checked
+
+
+def _is_sole(policy: object) -> bool:
+    return isinstance(policy, BuiltIn) and not policy.stacks
+
+
+def _kind(policy: object) -> str:
+    return type(policy).__name__

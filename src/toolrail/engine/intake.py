@@ -1,0 +1,116 @@
+"""Takes in a model's response, in whichever form it comes, and gives back a closed reader."""
+
+import logging
+from collections.abc import AsyncIterable, Callable, Iterable
+from contextlib import aclosing
+from typing import Any
+
+from toolrail import dialects
+from toolrail.core import faults
+from toolrail.core.errors import Refusal
+from toolrail.core.limits import Limits
+from toolrail.dialects import Dialect, ModelCall, Reader
+from toolrail.engine import pump
+
+log = logging.getLogger("toolrail")
+
+UNTOLD_EVENTS = 1000
+"""How many events may pass before one of them shows the dialect."""
+
+
+class Intake:
+    """`on_calls` hears of the calls so far whenever a live stream changes them."""
+
+    def __init__(
+        self, dialect: Dialect | None, limits: Limits, on_calls: Callable[[list[ModelCall]], None]
+    ) -> None:
+        self.too_large: str | None = None
+        self._dialect = dialect
+        self._limits = limits
+        self._on_calls = on_calls
+        self._reader: Reader | None = None
+        self._held: list[Any] = []
+
+    async def read(self, response: Any) -> Reader:
+        if isinstance(response, str | bytes):
+            raise TypeError("respond() takes decoded data, not text. Parse the JSON first.")
+        try:
+            if dialects.is_body(response):
+                reader = dialects.read(response, self._dialect, self._limits)
+            else:
+                await self._read_stream(response)
+                reader = self._reader or self._guess()
+                reader.close()
+        except Refusal as refusal:
+            reader = self._break_off(refusal.message)
+            self.too_large = refusal.message
+        except Exception as error:
+            if self._reader is None or not self._reader.calls:
+                raise  # there is no call whose result could carry the failure
+            reference = faults.report("The model's stream broke off", error)
+            reader = self._break_off(f"The stream broke off (reference {reference}).")
+        if reader.error:
+            log.warning("The model's response ended with an error: %s", reader.error)
+        return reader
+
+    async def _read_stream(self, stream: Any) -> None:
+        if isinstance(stream, list | tuple):
+            self._feed(stream)
+        elif isinstance(stream, AsyncIterable):
+            feed: Callable[[Any], bool] = self._feed_first
+            async for event in stream:
+                if feed(event) and self._reader is not None:
+                    feed = self._reader.feed
+                    self._on_calls(self._reader.calls)
+        elif isinstance(stream, Iterable):
+            async with aclosing(pump.batches(stream)) as batches:
+                async for batch in batches:
+                    if self._feed(batch) and self._reader is not None:
+                        self._on_calls(self._reader.calls)
+        else:
+            raise TypeError(
+                "respond() takes a response body, an assistant message or a stream of events, "
+                f"got {type(stream).__name__}. Is an `await` or a `with` missing?"
+            )
+
+    def _feed(self, events: Iterable[Any]) -> bool:
+        remaining = iter(events)
+        opened = self._reader is None and any(map(self._feed_first, remaining))
+        return self._reader is not None and (sum(map(self._reader.feed, remaining)) > 0 or opened)
+
+    def _feed_first(self, event: Any) -> bool:
+        """Hold events until one shows the dialect. Returns whether that has happened."""
+        self._held.append(event)
+        self._reader = dialects.open_stream(event, self._dialect, self._limits)
+        if self._reader is None:
+            if len(self._held) > UNTOLD_EVENTS:
+                raise _untold()
+            return False
+        self._feed(self._held)
+        return True
+
+    def _guess(self) -> Reader:
+        """No event showed the dialect. That is fine for an empty stream or a bare error."""
+        reader = self._reader = self._any_reader()
+        self._feed(self._held)
+        if self._held and reader.error is None:
+            raise _untold()
+        return reader
+
+    def _break_off(self, why: str) -> Reader:
+        reader = self._reader or self._any_reader()
+        reader.error = reader.error or why
+        reader.close(broken=True)
+        return reader
+
+    def _any_reader(self) -> Reader:
+        reader = dialects.open_stream({}, self._dialect or "openai-chat", self._limits)
+        assert reader is not None  # a named dialect always has one
+        return reader
+
+
+def _untold() -> ValueError:
+    return ValueError(
+        "These events are not a stream of any known dialect. Pass each event as a decoded dict "
+        "or an SDK object, from OpenAI Chat, OpenAI Responses, Anthropic or Gemini."
+    )

@@ -1,0 +1,74 @@
+"""Reads a blocking iterator on a thread, so that tools can run while it waits."""
+
+import asyncio
+import contextvars
+import threading
+from collections import deque
+from collections.abc import AsyncGenerator, Iterable
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from toolrail.core import threads
+from toolrail.core.tasks import resolve
+
+READ_AHEAD = 1024
+
+
+class _Pump:
+    def __init__(self) -> None:
+        self.items: deque[Any] = deque()
+        self.room = threading.Event()
+        self.waiter: asyncio.Future[None] | None = None
+        self.abandoned = False
+        self.ended = False
+        self.error: BaseException | None = None
+
+    def read(self, source: Iterable[Any]) -> BaseException | None:
+        items = self.items
+        try:
+            for item in source:
+                items.append(item)
+                if self.waiter is not None:
+                    self._wake()
+                while len(items) >= READ_AHEAD and not self.abandoned:
+                    self.room.wait()
+                    self.room.clear()
+                if self.abandoned:
+                    with suppress(AttributeError):
+                        source.close()  # type: ignore[attr-defined]
+                    break
+        except BaseException as error:
+            return error
+        return None
+
+    def end(self, error: BaseException | None) -> None:
+        self.error, self.ended = error, True
+        self._wake()
+
+    def _wake(self) -> None:
+        waiter, self.waiter = self.waiter, None
+        if waiter is not None:
+            resolve(waiter, None)
+
+
+async def batches(source: Iterable[Any]) -> AsyncGenerator[list[Any], None]:
+    """Yield whatever has arrived since the last batch."""
+    pump, loop = _Pump(), asyncio.get_running_loop()
+    threads.submit(partial(contextvars.copy_context().run, pump.read, source), pump.end)
+    try:
+        while not pump.ended or pump.items:
+            if pump.items:
+                batch = [pump.items.popleft() for _ in range(len(pump.items))]
+                pump.room.set()
+                yield batch
+                continue
+            waiter = pump.waiter = loop.create_future()
+            # The thread may have moved on before it could see the waiter.
+            if not pump.items and not pump.ended:
+                await waiter
+        if pump.error is not None:
+            raise pump.error
+    finally:
+        pump.abandoned = True
+        pump.room.set()

@@ -1,0 +1,100 @@
+"""A compiled tool: the whole path that each of its calls takes."""
+
+import asyncio
+import copy
+from collections.abc import Awaitable
+from typing import TYPE_CHECKING, Any
+
+from jiter import from_json
+
+from toolrail.core import faults
+from toolrail.core.call import Call, Handler
+from toolrail.core.errors import Refusal
+from toolrail.core.events import Done
+from toolrail.core.result import Json, Result
+from toolrail.core.tool import Tool
+from toolrail.engine import chain
+from toolrail.policies.base import Stage
+from toolrail.runners import runner_for
+from toolrail.runners.attempt import Attempt, unknown
+
+if TYPE_CHECKING:
+    from toolrail.engine.runtime import Runtime
+
+CUT_OFF = (
+    "the response ended before this call was whole. Call it again, with shorter arguments "
+    "or fewer calls at once."
+)
+
+
+class Route:
+    def __init__(self, tool: Tool[..., Any], policies: list[object], runtime: "Runtime") -> None:
+        self.tool = tool
+        self.parameters = runtime.parameters(tool)
+        self.ordered = tool.writes
+        """Its calls wait for all before them and hold all after them."""
+        self._events = runtime.events
+        links = [*chain.attach(policies, tool, runtime), (Stage.VALIDATE, self._validate)]
+        customised = any(stage is Stage.CUSTOM for stage, _ in links)
+        attempt = Attempt(
+            runner_for(tool, self.parameters.context_name, runtime),
+            _copied_arguments if customised else self._fresh_arguments,
+            runtime.clock,
+            runtime.limits.write_grace,
+            runtime.stragglers,
+        )
+        self._handler = chain.compose(links, attempt.run)
+
+    async def run(self, call: Call) -> Result:
+        """Answer the call. Only cancellation raises."""
+        try:
+            if self.tool.scopes <= call.origin.scopes:
+                result = await self._handler(call)
+            else:
+                result = call.refuse("denied", "this user may not use it. Do not call it again.")
+        except asyncio.CancelledError:
+            call.emit(Done, call.fail("cancelled", f"The caller stopped waiting for {call.name}."))
+            raise
+        except Exception as error:
+            result = _policy_failed(call, error)
+        if self._events.subscriptions:
+            call.emit(Done, result)
+        return result
+
+    def _validate(self, call: Call, proceed: Handler) -> Awaitable[Result]:
+        if call.cut:
+            return _now(call.refuse("truncated", CUT_OFF))
+        try:
+            call.arguments, call.arguments_json, repairs = self.parameters.check(call.raw)
+        except Refusal as refusal:
+            return _now(call.refuse(refusal.code, refusal.message, fields=refusal.fields))
+        if repairs:
+            call.repairs += repairs
+        return proceed(call)
+
+    def _fresh_arguments(self, call: Call) -> Json:
+        """A retry must not see what an earlier attempt did to its lists and models."""
+        if not call.attempts or call.arguments_json is None:
+            return call.arguments
+        fresh = self.parameters.check(call.arguments_json)[0]
+        sent = from_json(call.arguments_json.encode())
+        return {name: (fresh if name in sent else call.arguments)[name] for name in fresh}
+
+
+def _copied_arguments(call: Call) -> Json:
+    """A user's policy may have edited the arguments, so they cannot be read again from the text."""
+    return copy.deepcopy(call.arguments)
+
+
+def _policy_failed(call: Call, error: Exception) -> Result:
+    reference = faults.report(f"A policy of {call.tool.name} raised", error)
+    problem = f"met an internal error (reference {reference})"
+    if call.tool.writes and call.attempts:
+        return unknown(call, problem, reference=reference)
+    return call.fail(
+        "failed", f"{call.name} {problem}. Try another way or tell the user.", reference=reference
+    )
+
+
+async def _now(result: Result) -> Result:
+    return result

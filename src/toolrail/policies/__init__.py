@@ -1,0 +1,1 @@
+"""Built-in policies. Each is loaded when it is first named."""

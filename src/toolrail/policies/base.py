@@ -1,0 +1,66 @@
+"""How a built-in policy takes its place in a tool's chain."""
+
+from collections.abc import Awaitable, Mapping
+from enum import IntEnum, auto
+from typing import Any, ClassVar, Protocol
+
+from toolrail.arguments import Parameters
+from toolrail.core.call import Origin, Policy
+from toolrail.core.result import Result
+from toolrail.core.tasks import Background
+from toolrail.core.tool import Tool
+from toolrail.runners.base import RunnerHost
+
+
+class Stage(IntEnum):
+    """The path of a call, outermost first."""
+
+    SHAPE = auto()  # outermost, so that cached, replayed and substituted values are shaped too
+    REPLAY = auto()
+    REPAIR = auto()
+    RESOLVE = auto()
+    VALIDATE = auto()
+    RULE = auto()
+    CUSTOM = auto()
+    LEDGER = auto()
+    CACHE = auto()
+    FALLBACK = auto()
+    BUDGET = auto()
+    RETRY = auto()
+    BREAKER = auto()
+    RATE_LIMIT = auto()
+    CONCURRENCY = auto()
+    CHECK = auto()
+
+
+class Host(RunnerHost, Protocol):
+    """What an engine lends to its policies."""
+
+    tools: Mapping[str, Tool[..., Any]]
+    background: Background
+    """Work kept here is waited for when the engine closes."""
+
+    def parameters(self, tool: Tool[..., Any]) -> Parameters: ...
+
+    def call(self, name: str, arguments: object, origin: Origin) -> Awaitable[Result]:
+        """Make a call that takes the whole path, as the same caller."""
+
+
+class BuiltIn:
+    """A policy's settings. One instance may serve many tools and engines, so it holds no state."""
+
+    stage: ClassVar[Stage]
+    stacks: ClassVar[bool] = False
+    """Several of this kind apply together. Otherwise the one nearest to the tool wins."""
+    declares_write: ClassVar[bool] = False
+
+    def unfit(self, tool: Tool[..., Any]) -> str | None:
+        """Why this is unsafe for `tool`, and the fix.
+
+        It is an error if the tool lists this policy. If the engine does, the tool goes without.
+        """
+        return None
+
+    def attach(self, tool: Tool[..., Any], host: Host) -> Policy | None:
+        """The policy for one tool of one engine, or None if it has nothing to do there."""
+        raise NotImplementedError

@@ -1,0 +1,1 @@
+"""What a tool returned: turned into JSON, checked, and shaped for the model."""

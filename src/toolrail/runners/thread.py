@@ -1,0 +1,66 @@
+"""Runs a sync tool on a daemon thread.
+
+asyncio's own pool is small and shared, and a stuck thread of it holds up process exit.
+"""
+
+import asyncio
+import contextvars
+from collections.abc import Callable
+from functools import partial
+from types import CoroutineType
+from typing import Any
+
+from toolrail.core import threads
+from toolrail.core.call import Call
+from toolrail.core.context import Context
+from toolrail.core.result import Json
+from toolrail.core.slots import Slots
+from toolrail.core.tasks import resolve
+from toolrail.runners.base import Job, Outcome
+from toolrail.runners.task import capture
+
+
+class ThreadRunner:
+    on_loop = False
+
+    def __init__(self, function: Callable[..., Any], context_name: str | None, limit: int) -> None:
+        self._function = function
+        self._context_name = context_name
+        self._slots = Slots(limit)
+        self.slots: Slots | None = self._slots
+
+    def start(self, call: Call, arguments: Json) -> Job:
+        if self._context_name:
+            arguments = {**arguments, self._context_name: Context(call)}
+        job: Job = asyncio.get_running_loop().create_future()
+        variables = contextvars.copy_context()
+        try:
+            threads.submit(
+                partial(variables.run, self._work, arguments), partial(self._end, job, variables)
+            )
+        except RuntimeError as error:  # the system has no thread to give
+            self._end(job, variables, (None, error))
+        return job
+
+    def _work(self, arguments: Json) -> Outcome:
+        try:
+            return self._function(**arguments), None
+        except BaseException as error:
+            return None, error
+
+    def _end(self, job: Job, variables: contextvars.Context, outcome: Outcome) -> None:
+        self._slots.release()
+        if type(outcome[0]) is CoroutineType:
+            job.get_loop().call_soon_threadsafe(_go_on, job, outcome[0], context=variables)
+        else:
+            resolve(job, outcome)
+
+
+def _go_on(job: Job, coroutine: Any) -> None:
+    """A lambda or a sync decorator around an async function hands back a coroutine."""
+    if job.done():
+        coroutine.close()
+        return
+    task = asyncio.create_task(capture(lambda: coroutine, {}))
+    task.add_done_callback(lambda _: task.cancelled() or resolve(job, task.result()))
+    job.add_done_callback(lambda _: task.cancel())
