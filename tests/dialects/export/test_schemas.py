@@ -236,3 +236,16 @@ def test_a_reference_that_merges_into_itself_ends(dialect, strict):
     node = obj({"name": TEXT, "next": ref("Node", required=["name"])}, [])
     exported = export(ref("Node", **defs(Node=node)), dialect, strict)
     assert allows_call(exported, dialect, {"next": {"name": "a", "next": {"name": "b"}}})
+
+
+@pytest.mark.parametrize(("dialect", "strict"), MODES)
+@pytest.mark.parametrize("other", [{"type": "object"}, obj({"name": TEXT}, ["name", "id"])])
+def test_one_branch_does_not_narrow_a_key_that_another_leaves_free(other, dialect, strict):
+    exported = export({"anyOf": [obj({"id": COUNT}), other]}, dialect, strict)
+    assert allows_call(exported, dialect, {"id": "seven", "name": "a"})
+
+
+def test_a_wide_intersection_merges():
+    parts = [obj({"size": COUNT | {"minimum": least}}) for least in range(1200)]
+    schema, _ = export({"allOf": parts}, "gemini")
+    assert schema["properties"] == {"size": COUNT | {"minimum": 1199}}

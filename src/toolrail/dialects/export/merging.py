@@ -75,10 +75,10 @@ def _clashes(first: Json, second: Json) -> list[frozenset[str]]:
 def _both(keyword: str, first: Any, second: Any) -> Any:
     """The value that stands for two values of a keyword, or None if there is none."""
     if keyword in ("properties", "patternProperties"):
-        shared = {name: {"allOf": [first[name], second[name]]} for name in second if name in first}
+        shared = {name: _all_of(first[name], second[name]) for name in second if name in first}
         return {**first, **second, **shared}
     if keyword in ("items", "additionalProperties"):
-        return False if first is False or second is False else {"allOf": [first, second]}
+        return False if first is False or second is False else _all_of(first, second)
     if keyword in ("required", NOTES):
         return list(dict.fromkeys([*first, *second]))
     if keyword == "type":
@@ -90,6 +90,12 @@ def _both(keyword: str, first: Any, second: Any) -> Any:
     if keyword in _UPPER_BOUNDS:
         return min(first, second)
     return None
+
+
+def _all_of(first: Schema, second: Schema) -> Json:
+    """Stays flat however many schemas are added in turn."""
+    is_list = isinstance(first, dict) and first.keys() == {"allOf"}
+    return {"allOf": [*as_object(first)["allOf"], second] if is_list else [first, second]}
 
 
 def _shared_types(first: list[str], second: list[str]) -> str | list[str] | None:
@@ -113,31 +119,42 @@ def fold_union(base: Json, keyword: str, branches: list[Json]) -> Json:
     branches = [branch for branch in branches if "object" in (types_of(branch) or ["object"])]
     if not branches:
         return folded
-    forms: dict[str, list[Schema]] = {}
-    for branch in branches:
-        for name, form in branch.get("properties", {}).items():
-            forms.setdefault(name, []).append(form)
-    properties = dict(base.get("properties", {}))
-    for name, options in forms.items():
-        if name not in properties:
-            properties[name] = either(options)
-        elif len(options) == len(branches):
-            properties[name] = {"allOf": [properties[name], either(options)]}
-    folded["properties"] = properties
+    listed = base.get("properties", {})
+    is_open = any(takes_unlisted_keys({"properties": listed, **branch}) for branch in branches)
+    folded["properties"] = _folded_properties(listed, branches, is_open)
 
     everywhere = set.intersection(*(set(branch.get("required", ())) for branch in branches))
     shared = [name for name in branches[0].get("required", ()) if name in everywhere]
     if required := _both("required", base.get("required", ()), shared):
         folded["required"] = required
-    if all(branch.get("additionalProperties") is False for branch in branches) and not any(
-        map(takes_unlisted_keys, branches)
-    ):
-        folded.setdefault("additionalProperties", False)
-    elif any(takes_unlisted_keys(intersect([base, branch])) for branch in branches):
+    if is_open:
         folded.setdefault("additionalProperties", True)
+    elif all(branch.get("additionalProperties") is False for branch in branches):
+        folded.setdefault("additionalProperties", False)
     inner_notes = [note for branch in branches for note in branch.get(NOTES, ())]
     folded[NOTES] = [*base.get(NOTES, ()), wording.alternatives(keyword, branches), *inner_notes]
     return folded
+
+
+def _folded_properties(listed: Json, branches: list[Json], is_open: bool) -> Json:
+    forms: dict[str, list[Schema]] = {}
+    for branch in branches:
+        own = branch.get("properties", {})
+        for name, form in own.items():
+            forms.setdefault(name, []).append(form)
+        for name in branch.get("required", ()):
+            if name not in own and name not in listed:  # it may hold anything
+                forms.setdefault(name, []).append(True)
+    properties = dict(listed)
+    for name, options in forms.items():
+        in_every_branch = len(options) == len(branches)
+        if name not in listed:
+            properties[name] = either(
+                [*options, True] if is_open and not in_every_branch else options
+            )
+        elif in_every_branch:
+            properties[name] = _all_of(listed[name], either(options))
+    return properties
 
 
 def takes_unlisted_keys(node: Json) -> bool:
