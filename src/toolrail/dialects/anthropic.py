@@ -153,6 +153,8 @@ class AnthropicReader(Reader):
             self._start(index, {"type": "text", "text": ""})
         block = self._at.get(index)
         if block is None:
+            # Some call has lost this fragment, so having no text no longer means no arguments.
+            self._truncated |= kind == "input_json_delta"
             return False
         if kind in _APPENDED or kind == "input_json_delta":
             key = _APPENDED.get(kind, "input")

@@ -41,6 +41,11 @@ class ModelCall:
             return False
         return not isinstance(arguments, str) or self.blank or parse_object(arguments) is not None
 
+    def settle(self, ended_normally: bool) -> None:
+        # Only a normal end tells a call without arguments from one that was cut before them.
+        if not ended_normally and self.blank:
+            self.cut = True
+
     def __repr__(self) -> str:
         return f"<ModelCall {self.name} {self.arguments!r:.200}{' cut' if self.cut else ''}>"
 
@@ -99,10 +104,8 @@ class StreamedCall(ModelCall):
     def settle(self, ended_normally: bool) -> None:
         if self._reading is None:
             self._reading, self._closed = best_reading(self._pieces)
-        if self.blank:
-            # Only a normal end tells a call without arguments from one that was cut before them.
-            self._closed = ended_normally
-            self.cut |= not ended_normally
+        self._closed |= self.blank
+        super().settle(ended_normally)
 
 
 def as_arguments(value: Any) -> str | Json:

@@ -84,22 +84,25 @@ class ChatReader(Reader):
                 )
             else:
                 (choice,) = event.choices
-                delta = choice.delta
-                (entry,) = delta.tool_calls
-                function = entry.function
-                call, text = self._at[entry.index], function.arguments
+                chosen = choice.__dict__
+                delta = chosen["delta"]
+                said = delta.__dict__
+                (entry,) = said["tool_calls"]
+                entered = entry.__dict__
+                function = entered["function"].__dict__
+                call, text = self._at[entered["index"]], function["arguments"]
                 more = (
-                    entry.id
-                    or function.name
-                    or delta.content
-                    or delta.refusal
-                    or choice.index
-                    or choice.finish_reason
+                    entered["id"]
+                    or function["name"]
+                    or said["content"]
+                    or said["refusal"]
+                    or chosen["index"]
+                    or chosen["finish_reason"]
                     or delta.__pydantic_extra__
                     or entry.__pydantic_extra__
-                    or function.__pydantic_extra__
-                    or "error" in (event.__pydantic_extra__ or ())
-                    or "error" in (choice.__pydantic_extra__ or ())
+                    or entered["function"].__pydantic_extra__
+                    or "error" in event.__pydantic_extra__
+                    or "error" in choice.__pydantic_extra__
                 )
         except (AttributeError, LookupError, TypeError, ValueError):
             more = True

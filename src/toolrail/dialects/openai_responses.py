@@ -156,7 +156,7 @@ class ResponsesReader(Reader):
         text = as_text(arguments)
         call = self._call_of(item)
         # Some servers close with no arguments, or `{}`, although they streamed the real ones.
-        if not text or (text == "{}" and (item.waiting or not call.blank)):
+        if not text or (text == "{}" and item.has_arguments()):
             return False
         if text != call.arguments:
             self._spend(text, call)
@@ -257,7 +257,6 @@ class ResponsesReader(Reader):
         for item in self._items:
             if item.call is not None:
                 item.call.cut |= not item.final and self._has_hole(item, item.call)
-                item.call.settle(self._ended_normally)
             elif item.text and not item.own:
                 item.own = {"type": "message"}
         messages = (item for item in self._items if item.kind == "message")

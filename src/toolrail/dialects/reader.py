@@ -42,7 +42,9 @@ class Reader(ABC):
 
     @abstractmethod
     def feed(self, event: Any) -> bool:
-        """Take one stream event. True if a call appeared, was renamed, or is or was whole.
+        """Take one stream event. True if `calls` is worth a new look.
+
+        That is when a call appeared or was renamed, or whole arguments came, went or changed.
 
         Raises:
             Refusal: The turn is past `Limits.turn_bytes`. The reader can still be closed.
@@ -66,8 +68,10 @@ class Reader(ABC):
         self._take_body(body)
         self._conclude()
         # A body is written in order, so a cut can only have hit its last call.
-        if self.calls and not self._ended_normally and self.calls[-1].blank:
-            self.calls[-1].cut = True
+        if self.calls:
+            self.calls[-1].settle(self._ended_normally)
+        for call in self.calls[:-1]:
+            call.settle(ended_normally=True)
 
     def close(self, broken: bool = False) -> None:
         """Settle every call. `broken` means that the stream raised instead of ending."""
@@ -77,8 +81,7 @@ class Reader(ABC):
         self._truncated |= broken
         self._conclude()
         for call in self.calls:
-            if isinstance(call, StreamedCall):
-                call.settle(self._ended_normally)
+            call.settle(self._ended_normally)
 
     @property
     def _ended_normally(self) -> bool:

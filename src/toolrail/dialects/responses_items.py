@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from math import inf
 
 from toolrail.core.result import Json, Result
-from toolrail.dialects.calls import ModelCall, StreamedCall
+from toolrail.dialects.calls import ModelCall, StreamedCall, as_text
 from toolrail.dialects.data import fields, items, joined, plain, present, sendable, string
 from toolrail.dialects.echo import COMMON_IMAGE_TYPES, argument_text, call_name, encoded_images
 
@@ -36,6 +36,11 @@ class Item:
     @property
     def position(self) -> float:
         return inf if self.index is None else self.index
+
+    def has_arguments(self) -> bool:
+        """Whether more than an empty object has come, waiting fragments included."""
+        texts = [as_text(self.call and self.call.arguments), *(text for _, text in self.waiting)]
+        return any(text.strip("{} \t\r\n") for text in texts)
 
     def message_parts(self) -> list[Json]:
         content = self.own.get("content")
