@@ -208,6 +208,36 @@ def test_only_a_validators_value_error_reaches_the_model(kind, caplog):
     assert ("sold out" in caplog.text) == (kind is not ValueError)
 
 
+class Plus(BaseModel):
+    op: Literal["+"]
+    of: "Plus | Minus | int"
+
+
+class Minus(BaseModel):
+    op: Literal["-"]
+    of: "Plus | Minus | int"
+
+
+class Not(BaseModel):
+    op: Literal["not"]
+    of: "Annotated[Not | Maybe, Field(discriminator='op')] | int"
+
+
+class Maybe(Not):
+    op: Literal["maybe"]
+
+
+def test_work_on_recursive_unions_is_bounded():
+    def nested(op, depth, leaf):
+        return '{"value": ' + f'{{"op": "{op}", "of": ' * depth + leaf + "}" * (depth + 1)
+
+    untagged = of_type(Plus | Minus)
+    assert untagged.check(nested("-", 12, "1"))[0]["value"].op == "-"
+    assert refusal(untagged, nested("-", 15, "true")).fields == ("value" + ".of" * 15,)
+    assert refusal(untagged, nested("-", 90, "1")).code == "too_large"
+    assert of_type(Not).check(nested("not", 90, "1"))[0]["value"].op == "not"
+
+
 def test_a_valid_call_imports_nothing_heavy():
     script = """
 import datetime, decimal, sys

@@ -53,7 +53,8 @@ def test_valid_arguments_are_never_altered(data, ascii_only):
 
 @given(objects, st.sampled_from([json.dumps, repr]))
 def test_repair_keeps_every_value(data, write):
-    assert repr(OPEN.check(f"Here:\n```json\n{write(data)}\n```")[0]) == repr(data)
+    repaired = OPEN.check(f"Here:\n```json\n{write(data)}\n```")[0]
+    assert OPEN.canonical(repaired) == OPEN.canonical(data)
 
 
 @given(objects | values | st.lists(pieces | tricky).map(lambda parts: "{" + "".join(parts)))

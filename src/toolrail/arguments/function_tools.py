@@ -11,6 +11,7 @@ from jiter import from_json
 from toolrail.arguments import docstrings
 from toolrail.arguments.canonical import record_text
 from toolrail.arguments.parameters import Parameters
+from toolrail.arguments.parsing import nests_deeper
 from toolrail.arguments.signature import Signature, positional_only
 from toolrail.arguments.type_hints import Hints
 from toolrail.core.errors import DefinitionError
@@ -38,6 +39,7 @@ _DOUBTFUL_TEXT = {
     "set": r"\[",
     "frozenset": r"\[",
 }
+_HARMLESS_DEPTH = 4
 
 
 class _Values(dict[str, Any]):
@@ -80,6 +82,8 @@ class FunctionParameters(Parameters):
 
     def _accept(self, data: Json, text: str) -> dict[str, Any] | None:
         if self._doubtful is not None and self._doubtful(text):
+            return None
+        if self._hints.may_branch and nests_deeper(text.encode(), _HARMLESS_DEPTH):
             return None
         try:
             if self._plain:

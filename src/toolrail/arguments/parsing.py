@@ -83,7 +83,7 @@ def read_strictly(text: str, limits: Limits) -> Json | None:
     if type(data) is not dict:
         return None
     depth = limits.argument_depth
-    if len(encoded) > 2 * depth and _nests_deeper(encoded, depth):
+    if len(encoded) > 2 * depth and nests_deeper(encoded, depth):
         raise too_deep(limits)
     # jiter reads 1e400 as infinity. A float overflows only by its exponent or by sheer length.
     digits = encoded.translate(_OUTLINE, b"+")
@@ -140,7 +140,7 @@ def broken_unicode() -> Refusal:
     return unparsable("they are not valid Unicode, as when half of a surrogate pair is missing")
 
 
-def _nests_deeper(encoded: bytes, limit: int) -> bool:
+def nests_deeper(encoded: bytes, limit: int) -> bool:
     """Whether valid JSON text has more than `limit` levels."""
     if encoded.find(b"\\") >= 0:
         encoded = encoded.replace(b"\\\\", b"").replace(b'\\"', b"")

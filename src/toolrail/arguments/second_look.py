@@ -14,6 +14,7 @@ from typing import Any
 from pydantic_core import ErrorDetails, ValidationError
 
 from toolrail.arguments import parsing, shapes, wording
+from toolrail.arguments.branching import is_costly
 from toolrail.arguments.canonical import canonical_text
 from toolrail.arguments.diagnose import diagnose, mismatch
 from toolrail.arguments.parsing import Path
@@ -29,11 +30,16 @@ _UNEXPLAINED = Problem((), "hold a value that the tool's own checks could not ac
 class SecondLook:
     def __init__(self, hints: Hints) -> None:
         self._validator = hints.adapter.validator
+        self._may_branch = hints.may_branch
         self._schema = hints.json_schema(mark_decimals=True)
         self.shape = Shapes(self._schema).all_of([self._schema])
 
     def validate(self, data: Json) -> Json:
         """Return the keyword arguments for converted data, or raise Refusal."""
+        costly = self._may_branch and is_costly(data, self.shape)
+        if costly and (problems := diagnose(data, self.shape)):
+            raise wording.refusal(problems)  # pydantic would list them once for every branch.
+
         misfits: list[Problem] = []
         text = parsing.write(_for_pydantic(data, self.shape, (), misfits))
         outcome = self._attempt(text, strict=True)
@@ -154,6 +160,8 @@ def _problem(error: ErrorDetails, data: Json) -> Problem:
     if error["type"] == "assertion_error":
         return Problem(tuple(path), "did not pass a check")
     message = error["msg"].removeprefix("Value error, ")
+    if error["loc"][-1:] == ("[key]",):
+        return Problem(tuple(path), f"is not a valid key: {message}")
     if message.startswith("Input should "):
         wanted = message.removeprefix("Input should ")
         return Problem(tuple(path), f"must {wanted}, got {wording.show(value)}")

@@ -39,6 +39,8 @@ class Hints:
             self.adapter = self._adapt(namespace)
         self.traits = _traits(self.adapter.core_schema)
         """The core schema types in use at any depth, and a few finer points."""
+        self.may_branch = {"union", "definitions"} <= self.traits
+        """Whether a union with no discriminator may be recursive."""
 
     def _adapt(self, namespace: Mapping[str, Any]) -> TypeAdapter[Json]:
         adapter: TypeAdapter[Json] = TypeAdapter(cast(Any, self))
