@@ -67,6 +67,10 @@ class Call:
     key: str | None = None
     attempts: int = 0
     """How many times the tool has been started."""
+    cost: float = 0.0
+    """What the tool has reported through `ctx.charge`, over all attempts."""
+    confidence: float | None = None
+    """What the tool has reported through `ctx.confidence`."""
     late: tuple[asyncio.Future[Result], ...] = ()
     """The result to come of each attempt at a write that timed out and was left running."""
 

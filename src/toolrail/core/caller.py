@@ -17,9 +17,12 @@ class Caller:
 
     id: str
     scopes: frozenset[str]
+    timezone: str | None
+    """An IANA name such as "Europe/Oslo". It decides which day "tomorrow" is."""
 
-    def __init__(self, id: str, scopes: Iterable[str] = ()) -> None:
+    def __init__(self, id: str, scopes: Iterable[str] = (), timezone: str | None = None) -> None:
         if not isinstance(id, str) or not id:
             raise DefinitionError(f"A caller's id must be a non-empty string, got {id!r}.")
         object.__setattr__(self, "id", id)
         object.__setattr__(self, "scopes", scope_set(scopes))
+        object.__setattr__(self, "timezone", timezone)

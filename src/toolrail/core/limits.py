@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from toolrail.core.errors import DefinitionError
 
 MIB = 1024 * 1024
+DAY = 24 * 60 * 60.0
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,10 @@ class Limits:
     """Threads that one sync tool may hold, stuck ones included."""
     write_grace: float = 60.0
     """Seconds that a timed-out write is left running, so that its result can be recorded."""
+    retention: float = 30 * DAY
+    """Seconds that a store keeps settled writes, and sessions after their last turn."""
+    kept_value_life: float = DAY
+    """Seconds that the whole of a cut result can be read back."""
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():

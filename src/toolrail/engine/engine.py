@@ -24,6 +24,7 @@ class Engine:
 
     Args:
         tools: Tools, or plain functions, which count as tools that declare nothing.
+        store: A `sqlite:///` or `postgresql://` URL. None keeps state in bounded memory.
         policies: Applied to every tool that they are safe for.
         limits: Bounds on input and output.
         clock: Replace it in tests with `toolrail.testing.FakeClock`.
@@ -35,12 +36,13 @@ class Engine:
     def __init__(
         self,
         tools: Iterable[Callable[..., Any]],
+        store: str | None = None,
         *,
         policies: Iterable[object] = (),
         limits: Limits | None = None,
         clock: Clock | None = None,
     ) -> None:
-        self._runtime = Runtime(tools, tuple(policies), limits or Limits(), clock or Clock())
+        self._runtime = Runtime(tools, store, tuple(policies), limits or Limits(), clock or Clock())
         self._anonymous = Origin(self._runtime)
 
     @property

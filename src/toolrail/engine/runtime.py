@@ -20,6 +20,7 @@ from toolrail.engine import chain
 from toolrail.engine.catalog import Catalog
 from toolrail.engine.route import Route
 from toolrail.results.encode import encode
+from toolrail.store import open_store
 
 T = TypeVar("T")
 
@@ -31,12 +32,14 @@ class Runtime:
     def __init__(
         self,
         tools: Iterable[Callable[..., Any]],
+        store: str | None,
         policies: Sequence[object],
         limits: Limits,
         clock: Clock,
     ) -> None:
         self.clock = clock
         self.limits = limits
+        self.store = open_store(store, clock)
         self.events = Events()
         self.background = Background()
         self.stragglers = Background()
@@ -98,6 +101,7 @@ class Runtime:
                 await close()
             except Exception as error:
                 faults.report("Closing a part of the engine failed", error)
+        await self.store.aclose()
         await self.events.aclose()
 
 

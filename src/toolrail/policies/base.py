@@ -10,6 +10,7 @@ from toolrail.core.result import Result
 from toolrail.core.tasks import Background
 from toolrail.core.tool import Tool
 from toolrail.runners.base import RunnerHost
+from toolrail.store import Store
 
 
 class Stage(IntEnum):
@@ -36,6 +37,7 @@ class Stage(IntEnum):
 class Host(RunnerHost, Protocol):
     """What an engine lends to its policies."""
 
+    store: Store
     tools: Mapping[str, Tool[..., Any]]
     background: Background
     """Work kept here is waited for when the engine closes."""

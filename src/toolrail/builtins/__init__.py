@@ -1,0 +1,1 @@
+"""Tools that come with toolrail. Offer one by listing it in `Engine([...])`."""

@@ -1,0 +1,188 @@
+"""What a store holds. Renaming a field or changing its meaning needs a migration.
+
+Every field is JSON data. A record whose `expires_at` is None is never dropped.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Literal
+
+EntryState = Literal[
+    "waiting",  # for an approval
+    "running",
+    "succeeded",
+    "failed",  # nothing took effect
+    "unknown",
+    "undone",
+    "repeat",  # answered by the entry that it `follows`
+]
+ApprovalState = Literal["pending", "approved", "rejected", "used"]
+TransactionState = Literal["open", "paused", "committed", "undoing", "undone", "parked"]
+TurnState = Literal["running", "paused", "dropped", "done"]
+
+
+@dataclass(slots=True)
+class Record:
+    TABLE: ClassVar[str]
+    INDEXES: ClassVar[tuple[str, ...]] = ()
+    """Text fields that `find` can search. None is left out of an index."""
+
+    id: str
+    conversation: str
+    """The caller's session. Its lock guards this record."""
+    created_at: float
+    expires_at: float | None
+
+    def size(self) -> int:
+        """Roughly how many characters of it can be large."""
+        return 0
+
+
+@dataclass(slots=True)
+class Entry(Record):
+    """One write in the ledger. Its id is the call's identity."""
+
+    TABLE = "entries"
+    INDEXES = ("unsettled", "same_call", "same_tool", "once", "session", "transaction")
+
+    state: EntryState
+    tool: str
+    call_id: str
+    caller_id: str | None
+    session_id: str | None
+    arguments: str
+    fingerprint: str
+    """A digest of the validated, canonical arguments."""
+    declared: bool
+    """The tool is declared a write, so its holds do not lapse."""
+    idempotency_key: str
+    holder: str = ""
+    """The store handle that made the claim."""
+    deadline: float = 0.0
+    """When a claim counts as unknown even if its holder lives."""
+    runs: int = 1
+    """Counts claims, so that an earlier run cannot overwrite a later one's failure."""
+    sent: str | None = None
+    """A digest of the arguments as sent, where the identity does not cover them."""
+    value: str | None = None
+    """The result, as JSON text."""
+    error: list[str] | None = None
+    """The code and message that the model got."""
+    delivered: bool = False
+    lost: bool = False
+    """The caller left, or was told that the outcome is unknown."""
+    held_until: float | None = None
+    follows: str | None = None
+    approval: str | None = None
+    settled_by: str | None = None
+    unsettled: str | None = None
+    """The state, while it is running or unknown."""
+    same_call: str | None = None
+    """Set while identical calls must look at this entry."""
+    same_tool: str | None = None
+    """Set while the session's other calls to the tool must look at this entry."""
+    once: str | None = None
+    session: str | None = None
+    transaction: str | None = None
+    step: int = 0
+    """Its place in its transaction."""
+
+    def size(self) -> int:
+        return len(self.arguments) + len(self.value or "")
+
+
+@dataclass(slots=True)
+class ApprovalRecord(Record):
+    TABLE = "approvals"
+    INDEXES = ("state", "same_call")
+
+    state: ApprovalState
+    tool: str
+    caller_id: str | None
+    session_id: str | None
+    arguments: str
+    valid_until: float
+    same_call: str | None
+    """Set while an identical call may join or collect it."""
+    edited: str | None = None
+    """The arguments that were approved in place of those asked for."""
+    decided_by: str | None = None
+    decided_at: float | None = None
+    reason: str | None = None
+    used_by: str | None = None
+
+    def size(self) -> int:
+        return len(self.arguments) + len(self.edited or "")
+
+
+@dataclass(slots=True)
+class TransactionRecord(Record):
+    TABLE = "transactions"
+    INDEXES = ("state",)
+
+    state: TransactionState
+    caller_id: str | None
+    scopes: list[str]
+    session_id: str | None
+    holder: str
+    spans_turns: bool
+    steps: int = 0
+    reason: str | None = None
+    settled_by: str | None = None
+
+
+@dataclass(slots=True)
+class SessionRecord(Record):
+    """Its id is its conversation."""
+
+    TABLE = "sessions"
+
+    turn_count: int = 0
+    last_turn: str | None = None
+    awaited: list[str] = field(default_factory=list)
+    """Approvals whose decision the model has yet to hear."""
+    notes: list[str] = field(default_factory=list)
+    """What to tell the model with the next turn."""
+    handles: list[str] = field(default_factory=list)
+
+
+@dataclass(slots=True)
+class TurnRecord(Record):
+    TABLE = "turns"
+    INDEXES = ("session",)
+
+    session: str
+    number: int
+    state: TurnState
+    steps: list[Any]
+    """For each answered call: id, tool, arguments as JSON text, error code, content."""
+    resumable: dict[str, Any] | None = None
+    """For a turn with writes, all that is needed to run it again."""
+    characters: int = 0
+
+    def size(self) -> int:
+        return self.characters
+
+
+@dataclass(slots=True)
+class Kept(Record):
+    """A whole result, or bytes, of which the model saw only a part. Its id is the handle."""
+
+    TABLE = "kept"
+
+    owner: str
+    media_type: str
+    text: str
+    """JSON text if the media type is application/json, else base64."""
+
+    def size(self) -> int:
+        return len(self.text)
+
+
+KINDS: tuple[type[Record], ...] = (
+    Entry,
+    ApprovalRecord,
+    TransactionRecord,
+    SessionRecord,
+    TurnRecord,
+    Kept,
+)
