@@ -1,8 +1,8 @@
 """One call on its way through the engine, and where it comes from."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
-from typing import Any, Protocol
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any, NamedTuple, Protocol
 
 from toolrail.core.caller import Caller
 from toolrail.core.clock import Clock
@@ -19,6 +19,16 @@ class Services(Protocol):
     events: Events
 
     def succeed(self, call: "Call", value: Any) -> Result: ...
+
+    def resource(self, name: str) -> Any: ...
+
+
+class Step(NamedTuple):
+    """An earlier call of a session that took effect, or may have."""
+
+    name: str
+    arguments: Json
+    """Validated Python values, as the tool got them."""
 
 
 class Origin:
@@ -48,6 +58,7 @@ class TurnState:
     """What the calls of one model turn share."""
 
     def __init__(self) -> None:
+        self.transaction_id: str | None = None
         self.shared: dict[object, Any] = {}
         """For policies that count over a turn, each under a key of its own."""
 
@@ -65,6 +76,11 @@ class Call:
     turn: TurnState | None = None
     position: int = 0
     key: str | None = None
+    """Its identity in the ledger, if it can be handed in again."""
+    sent_id: str | None = None
+    """The id as the provider sent it, which may repeat."""
+    idempotency_key: str | None = None
+    history: Sequence[Step] | None = None
     attempts: int = 0
     """How many times the tool has been started."""
     cost: float = 0.0

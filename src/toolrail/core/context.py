@@ -1,9 +1,10 @@
 """What a tool may know about the call that it serves."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
-from toolrail.core.call import Call
+from toolrail.core.call import Call, Step
 from toolrail.core.caller import Caller
 from toolrail.core.events import Progress
 
@@ -28,6 +29,32 @@ class Context:
     @property
     def session_id(self) -> str | None:
         return self._call.origin.session_id
+
+    @property
+    def idempotency_key(self) -> str | None:
+        """For a write: the same across its retries, replays and repeats. Send it to the backend."""
+        return self._call.idempotency_key
+
+    @property
+    def transaction_id(self) -> str | None:
+        turn = self._call.turn
+        return turn.transaction_id if turn else None
+
+    @property
+    def history(self) -> Sequence[Step]:
+        """In an approval's predicate: the session's earlier writes that took effect, or may have."""
+        if self._call.history is None:
+            raise RuntimeError("ctx.history is loaded only for Approval(when=...).")
+        return self._call.history
+
+    def total(self, argument: str) -> Any:
+        """The sum of an argument over this tool's calls in `history`, without this call."""
+        name = self._call.tool.name
+        return sum(step.arguments.get(argument) or 0 for step in self.history if step.name == name)
+
+    def resource(self, name: str) -> Any:
+        """One of the engine's `resources`, such as a connection pool."""
+        return self._call.origin.services.resource(name)
 
     def charge(self, cost: float) -> None:
         """Report what this call has cost, for budgets. Several reports add up."""

@@ -23,6 +23,8 @@ class Failure:
     retry_after: float | None = None
     reference: str | None = None
     """Finds the exception in the log."""
+    rule: str | None = None
+    """The own code of the rule that refused the call."""
 
 
 class Image(NamedTuple):
