@@ -1,5 +1,7 @@
 """The policies that every tool has, unless it or its engine lists another of the same kind."""
 
 from toolrail.policies.base import BuiltIn
+from toolrail.policies.breaker import Breaker
+from toolrail.policies.retry import Retry
 
-DEFAULTS: tuple[BuiltIn, ...] = ()
+DEFAULTS: tuple[BuiltIn, ...] = (Retry(), Breaker())

@@ -1,0 +1,32 @@
+"""What an attempt shows about the service behind a tool, and how the model is told to wait."""
+
+import math
+
+from toolrail.core.call import Call
+from toolrail.core.errors import Code
+from toolrail.core.result import Result
+
+OUT_OF_TIME = "toolrail: the call's deadline has passed"
+"""Goes with the cancellation by which Retry cuts an attempt short."""
+
+
+def has_failed(call: Call, attempts_before: int, ending: Result | BaseException) -> bool | None:
+    """Whether the service failed. None if it was not asked, or the caller stopped waiting."""
+    if call.attempts == attempts_before:
+        return None
+    if isinstance(ending, BaseException):
+        return True if ending.args == (OUT_OF_TIME,) else None
+    error = ending.error
+    # A bad value may be worth a retry, but it can come from one caller's arguments.
+    return error is not None and error.transient and error.code != "invalid_result"
+
+
+def advise_wait(seconds: float) -> str:
+    about = math.ceil(min(seconds, 1e9))
+    return f"Continue without it, or try again in {max(about, 1)} s."
+
+
+def turn_away(call: Call, code: Code, reason: str, seconds: float) -> Result:
+    """Refuse a call that may be let through in `seconds`."""
+    message = f"{reason}. The arguments were fine. {advise_wait(seconds)}"
+    return call.refuse(code, message, transient=True, retry_after=seconds)

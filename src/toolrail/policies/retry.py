@@ -1,0 +1,207 @@
+"""Try again after a failure that may pass."""
+
+import asyncio
+import math
+import os
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any
+
+from toolrail.core.call import Call, Handler, Policy
+from toolrail.core.result import Result
+from toolrail.core.tasks import CLEANUP_SECONDS, spawn, stop
+from toolrail.core.tool import Tool
+from toolrail.policies.base import BuiltIn, Host, Stage
+from toolrail.policies.health import OUT_OF_TIME, advise_wait
+from toolrail.policies.ranges import check_count, check_duration, check_number, check_share
+from toolrail.runners.attempt import unknown
+
+DEFAULT_ATTEMPTS = 3
+RESERVE = 10
+"""Retries that a tool has in hand, however few calls it gets."""
+QUIET_SECONDS = 60
+"""After this long without a failure, the reserve is whole again."""
+
+
+@dataclass(frozen=True)
+class Retry(BuiltIn):
+    """Repeats a call that failed for a transient reason. On by default where that is safe.
+
+    Args:
+        attempts: Counts the first, so 1 turns retries off. The default is 3 for a read or an
+            idempotent write, else 1.
+        delay: Seconds before the first retry.
+        factor: Each delay is this many times the last. 1 gives a fixed delay.
+        max_delay: Delays grow no further. A longer Retry-After ends the call.
+        jitter: Each delay is shortened at random by up to this share.
+        deadline: Seconds for all attempts and waits together.
+        budget: Failed retries allowed for each call of the tool. None allows any number.
+    """
+
+    stage = Stage.RETRY
+
+    attempts: int | None = None
+    delay: float = 0.1
+    _: KW_ONLY
+    factor: float = 2
+    max_delay: float = 10
+    jitter: float = 0.5
+    deadline: float | None = None
+    budget: float | None = 0.2
+
+    def __post_init__(self) -> None:
+        check_number(self, "delay")
+        check_number(self, "factor", least=1)
+        check_number(self, "max_delay")
+        check_number(self, "jitter", most=1)
+        if self.attempts is not None:
+            check_count(self, "attempts")
+        if self.deadline is not None:
+            check_duration(self, "deadline")
+        if self.budget is not None:
+            check_share(self, "budget")
+
+    def unfit(self, tool: Tool[..., Any]) -> str | None:
+        if (self.attempts or 1) == 1 or not tool.writes or tool.idempotent:
+            return None
+        return (
+            'a second attempt could take effect twice. Declare it effect="read", or '
+            "idempotent=True if it is safe to repeat under one key, or remove Retry."
+        )
+
+    def attach(self, tool: Tool[..., Any], host: Host) -> Policy | None:
+        repeatable = tool.effect == "read" or (tool.writes and tool.idempotent)
+        attempts = self.attempts or (DEFAULT_ATTEMPTS if repeatable else 1)
+        if attempts == 1 and self.deadline is None:
+            return None
+        retrier = _Retrier(self, attempts, host)
+        return retrier.run if self.deadline is None else retrier.run_to_deadline
+
+
+class _Retrier:
+    """One tool's retries, and the budget that they come from.
+
+    Each call adds its share to the budget, and a retry that fails uses up one. A call that
+    starts finds at most the reserve and the shares of the calls still running, so a healthy
+    hour saves up nothing to spend on an outage. The counts need no lock: no update spans a
+    point where the interpreter can switch threads.
+    """
+
+    def __init__(self, settings: Retry, attempts: int, host: Host) -> None:
+        self._settings = settings
+        self._attempts = attempts
+        self._host = host
+        self._share = settings.budget or 0.0
+        self._reserve = float(max(RESERVE, attempts)) if settings.budget else math.inf
+        self._balance = self._reserve
+        self._running = 0
+        self._last_failure = -math.inf
+
+    async def run(self, call: Call, proceed: Handler, end: float = math.inf) -> Result:
+        self._running += 1
+        if self._balance + self._share <= self._reserve + self._share * self._running:
+            self._balance += self._share
+        else:
+            self._balance = self._reserve + self._share * self._running
+        before = call.attempts
+        try:
+            result = await proceed(call)
+            if result.error is None or call.attempts == before:
+                return result
+            return await self._retry(call, proceed, result, end)
+        finally:
+            self._running -= 1
+
+    async def run_to_deadline(self, call: Call, proceed: Handler) -> Result:
+        end = self._host.clock.monotonic() + (self._settings.deadline or 0)
+        return await self.run(call, lambda call: self._cut_short(call, proceed, end), end)
+
+    async def _retry(self, call: Call, proceed: Handler, result: Result, end: float) -> Result:
+        settings, clock = self._settings, self._host.clock
+        longest = max(settings.max_delay, settings.delay)
+        backoff, made, latest = settings.delay, 1, result
+        while (error := latest.error) is not None and error.transient:
+            wait = max(backoff * (1 - settings.jitter * _random()), error.retry_after or 0)
+            if made == self._attempts:
+                return _give_up(call, result, "attempts", error.retry_after)
+            if wait > longest:
+                return _give_up(call, result, "retry_after", error.retry_after)
+            if clock.monotonic() + wait >= end:
+                return _give_up(call, result, "deadline", error.retry_after)
+            if not self._spend():
+                return _give_up(call, result, "budget", error.retry_after)
+            call.notice("retry", attempt=made + 1, delay=wait, code=error.code)
+            await clock.sleep(wait)
+            before = call.attempts
+            latest = await proceed(call)
+            if latest.error is None:
+                self._balance += 1
+                return latest
+            if call.attempts == before:
+                # The refusal would say that the tool did not run, but it did.
+                self._balance += 1
+                return _give_up(call, result, "refused", latest.error.retry_after)
+            if not _may_have_written(call, result):
+                result = latest
+            backoff, made = min(backoff * settings.factor, longest), made + 1
+        return result
+
+    def _spend(self) -> bool:
+        now = self._host.clock.monotonic()
+        if now - self._last_failure >= QUIET_SECONDS and self._balance < self._reserve:
+            self._balance = self._reserve
+        self._last_failure = now
+        if self._balance < 1:
+            return False
+        self._balance -= 1
+        return True
+
+    async def _cut_short(self, call: Call, proceed: Handler, end: float) -> Result:
+        """Make one attempt, and answer by `end` whether it has finished or not."""
+        clock, before = self._host.clock, call.attempts
+        attempt = spawn(_awaited(call, proceed))
+        self._host.background.keep(attempt)
+        try:
+            if await clock.wait(attempt, end - clock.monotonic()):
+                return attempt.result()
+        except asyncio.CancelledError:
+            await stop([attempt])
+            raise
+        overdue = f"gave no answer within {self._settings.deadline:g} s"
+        if call.tool.writes and call.attempts > before:
+            call.late += (spawn(_final_result(call, attempt, len(call.late) + 1)),)
+            return unknown(call, overdue, transient=True)
+        attempt.cancel(OUT_OF_TIME)
+        await asyncio.wait([attempt], timeout=CLEANUP_SECONDS)
+        advice = "Continue without it or try later."
+        if call.attempts == before:
+            return call.refuse("unavailable", f"its turn came too late. {advice}", transient=True)
+        return call.fail("timeout", f"{call.name} {overdue}. {advice}", transient=True)
+
+
+async def _awaited(call: Call, proceed: Handler) -> Result:
+    return await proceed(call)
+
+
+async def _final_result(call: Call, attempt: asyncio.Task[Result], known: int) -> Result:
+    """What comes of a write that was left running, even if it goes on to time out."""
+    result = await asyncio.shield(attempt)
+    return await asyncio.shield(call.late[-1]) if len(call.late) > known else result
+
+
+def _may_have_written(call: Call, result: Result) -> bool:
+    code = result.error and result.error.code
+    return call.tool.writes and code in ("outcome_unknown", "invalid_result")
+
+
+def _give_up(call: Call, result: Result, reason: str, wait: float | None) -> Result:
+    call.notice("retry_stopped", reason=reason)
+    if not wait or result.error is None or _may_have_written(call, result):
+        return result
+    advice = f" {advise_wait(wait)}"
+    error = replace(result.error, message=result.error.message + advice, retry_after=wait)
+    return result.replace(error=error, content=result.content + advice)
+
+
+def _random() -> float:
+    """From 0 to 1. The `random` module's sequence is the application's, which may seed it."""
+    return int.from_bytes(os.urandom(2)) / 0xFFFF
