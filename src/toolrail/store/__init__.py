@@ -1,11 +1,38 @@
 """What outlives a call: the ledger, approvals, transactions, sessions and kept values."""
 
 from toolrail.core.clock import Clock
+from toolrail.core.errors import DefinitionError
 from toolrail.store.base import Store, StoreError
 from toolrail.store.memory import MemoryStore
+from toolrail.store.sql.handle import SqlStore
 
 __all__ = ["Store", "StoreError", "open_store"]
 
 
 def open_store(url: str | None, clock: Clock) -> Store:
-    return MemoryStore(clock)
+    """The store at `url`, made or migrated if need be. None gives one in memory.
+
+    Raises:
+        DefinitionError: The URL is bad, or names a database that cannot serve as a store.
+    """
+    if url is None:
+        return MemoryStore(clock)
+    scheme, _, rest = url.partition("://") if isinstance(url, str) else ("", "", "")
+    if scheme == "sqlite":
+        from toolrail.store.sql.sqlite import Sqlite, path_of
+
+        path = path_of(rest)
+        return SqlStore(lambda: Sqlite(path), clock)
+    if scheme in ("postgresql", "postgres"):
+        try:
+            from toolrail.store.sql.postgres import Postgres
+        except ImportError as error:
+            raise DefinitionError(
+                'A PostgreSQL store needs psycopg. Install it: pip install "toolrail[postgres]"'
+            ) from error
+        return SqlStore(lambda: Postgres(url), clock)
+    # The URL is not quoted, because it may hold a password.
+    raise DefinitionError(
+        "The store must be a URL such as 'sqlite:///relative.db', 'sqlite:////absolute.db' or "
+        "'postgresql://user@host/database', or None to keep state in memory."
+    )

@@ -1,0 +1,182 @@
+"""PostgreSQL. Each job is one transaction, under an advisory lock on its conversation."""
+
+import hashlib
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+import psycopg
+
+from toolrail.core.faults import log
+from toolrail.store.base import StoreError
+from toolrail.store.sql import migrations
+from toolrail.store.sql.database import Busy, Database, Job, Unusable
+from toolrail.store.sql.postgres_connection import Connection, connect, parse, translate
+from toolrail.store.sql.transaction import SqlTransaction
+
+TRY_MILLISECONDS = 100
+"""One try for a conversation's lock. Between tries, its thread serves other conversations."""
+BEGIN = "BEGIN ISOLATION LEVEL READ COMMITTED"
+
+
+def _lock_key(space: str, name: str) -> int:
+    digest = hashlib.sha256(f"toolrail {space} {name}".encode(errors="surrogatepass")).digest()
+    return int.from_bytes(digest[:8]) >> 1
+
+
+def _is_dead(holder: str) -> str:
+    """A holder's lock is exclusive and a probe's is shared, so no probe passes for a holder."""
+    return f"pg_try_advisory_xact_lock_shared({_lock_key('holder', holder)})"
+
+
+class _Transaction(SqlTransaction):
+    SKIP_LOCKED = "FOR UPDATE SKIP LOCKED"
+
+    def __init__(self, connection: Connection, holder: str) -> None:
+        super().__init__()
+        self.connection = connection
+        self._cursor = connection.cursor()
+        self._holder = holder
+
+    def query(self, statement: str, parameters: Sequence[Any] = ()) -> list[Any]:
+        if not self.fault:
+            try:
+                self._cursor.execute(statement.replace("?", "%s"), parameters or None)
+                return self._cursor.fetchall() if self._cursor.rownumber is not None else []
+            except psycopg.Error as error:
+                self.fault = translate(error)
+        raise self.fault
+
+    def lock(self, name: str) -> None:
+        self.query("SELECT pg_advisory_xact_lock(?)", (_lock_key("work", name),))
+
+    def is_alive(self, holder: str) -> bool:
+        return holder == self._holder or not self.query(f"SELECT {_is_dead(holder)}")[0][0]
+
+    def begin(self, job: Job) -> bool:
+        """Lock the conversation, in one round trip. Returns whether our holder counts as alive."""
+        self._cursor.execute(
+            f"{BEGIN}; SET LOCAL synchronous_commit = {'on' if job.synced else 'off'};"
+            f"SET LOCAL lock_timeout = {TRY_MILLISECONDS};"
+            f"SELECT pg_advisory_xact_lock({_lock_key('work', job.conversation)});"
+            f"SET LOCAL lock_timeout = 0; SELECT {_is_dead(self._holder)}",
+            prepare=False,
+        )
+        while self._cursor.nextset():
+            pass
+        return not self._cursor.fetchall()[0][0]
+
+    def finish(self, job: Job) -> None:
+        if self.do(job):
+            if job.synced and not self.wrote:
+                self.force_sync()
+            self.connection.commit()
+        elif isinstance(job.error, StoreError):
+            raise job.error
+        else:
+            self.connection.rollback()
+
+    def migrate(self) -> None:
+        self.query(f"{BEGIN}; SELECT pg_advisory_xact_lock({_lock_key('format', '')})")
+        tables = self.query(
+            "SELECT relname FROM pg_class "
+            "WHERE relname = 'toolrail_migrations' AND pg_table_is_visible(oid)"
+        )
+        migrations.migrate(self, [name for (name,) in tables])
+        self.query("COMMIT")
+
+
+class Postgres(Database):
+    """It pools up to one connection a thread, and has one more that holds its name."""
+
+    threads = 8
+    group_size = 1  # the server groups concurrent commits by itself
+
+    def __init__(self, url: str) -> None:
+        super().__init__()
+        self._parameters = parse(url)
+        self._pool: list[_Transaction] = []
+        self._holding: Connection | None = None
+        self._holding_lock = threading.Lock()
+
+    def prepare(self) -> None:
+        try:
+            self._connect().connection.close()
+        except Unusable:
+            raise
+        except (StoreError, psycopg.Error) as error:
+            log.warning("The store cannot be opened yet. Writes are refused until then: %s", error)
+
+    def commit(self, jobs: list[Job]) -> None:
+        [job] = jobs
+        try:
+            tx = self._begin(job)
+            try:
+                tx.finish(job)
+            except BaseException:
+                tx.connection.close()
+                raise
+        except psycopg.Error as error:
+            raise translate(error) from error
+        self._pool.append(tx)
+
+    def tend(self) -> None:
+        """Retake the holder's lock after an outage, as a long write may be running under it."""
+        if self._holding and not self._holding_lock.locked():
+            with suppress(psycopg.Error):
+                self._hold()
+
+    def close(self) -> None:
+        while self._pool:
+            self._pool.pop().connection.close()
+        if self._holding:
+            with suppress(psycopg.Error):  # the server notices a disconnection only a moment later
+                self._holding.execute("SELECT pg_advisory_unlock_all()")
+            self._holding.close()
+
+    def _begin(self, job: Job) -> _Transaction:
+        while True:
+            try:
+                tx, pooled = self._pool.pop(), True
+            except IndexError:
+                tx, pooled = self._connect(), False
+            try:
+                return self._lock(tx, job)
+            except psycopg.Error:
+                went_stale = pooled and tx.connection.broken
+                tx.connection.close()
+                if not went_stale:
+                    raise
+
+    def _lock(self, tx: _Transaction, job: Job) -> _Transaction:
+        try:
+            while not tx.begin(job):
+                tx.connection.rollback()
+                self._hold()
+        except psycopg.errors.LockNotAvailable:
+            tx.connection.rollback()
+            self._pool.append(tx)
+            raise Busy from None
+        return tx
+
+    def _connect(self) -> _Transaction:
+        tx = _Transaction(connect(self._parameters), self.holder)
+        try:
+            tx.migrate()
+        except BaseException:
+            tx.connection.close()
+            raise
+        return tx
+
+    def _hold(self) -> None:
+        """Take the holder's lock, or confirm it: a session may take its own lock again."""
+        take = f"SELECT pg_advisory_lock({_lock_key('holder', self.holder)})"
+        with self._holding_lock:
+            if self._holding:
+                with suppress(psycopg.Error):
+                    self._holding.execute(take)
+                    return
+                self._holding.close()
+            self._holding = connect(self._parameters)
+            self._holding.execute(take)

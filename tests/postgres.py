@@ -1,0 +1,107 @@
+"""A throwaway PostgreSQL server on loopback, for tests and benchmarks."""
+
+import importlib.util
+import itertools
+import os
+import shutil
+import socket
+import subprocess
+import tempfile
+from pathlib import Path
+from typing import Any, Self
+
+
+def _programs() -> Path | None:
+    on_path = shutil.which("initdb")
+    found = [Path(on_path)] if on_path else sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
+    return found[-1].resolve().parent if found else None
+
+
+def why_unavailable() -> str | None:
+    if not importlib.util.find_spec("psycopg"):
+        return "psycopg is not installed"
+    return None if _programs() else "PostgreSQL is not installed (no initdb found)"
+
+
+def _unprivileged() -> dict[str, Any]:
+    """PostgreSQL refuses to run as root."""
+    if os.geteuid() != 0:
+        return {}
+    import pwd
+
+    users = {user.pw_name: user for user in pwd.getpwall()}
+    user = users.get("postgres") or users["nobody"]
+    return {"user": user.pw_uid, "group": user.pw_gid}
+
+
+class PostgresServer:
+    """Use as a context manager. With `fsync=False` it is quicker, but no good for benchmarks."""
+
+    def __init__(self, fsync: bool = True) -> None:
+        self._fsync = fsync
+        self._user = _unprivileged()
+        self._numbers = itertools.count()
+        self._password = os.urandom(12).hex()
+        self._running = False
+
+    def __enter__(self) -> Self:
+        self._folder = Path(tempfile.mkdtemp(prefix="toolrail-postgres-"))
+        with socket.socket() as probe:
+            probe.bind(("127.0.0.1", 0))
+            self.port: int = probe.getsockname()[1]
+        try:
+            (self._folder / "password").write_text(self._password)
+            if self._user:
+                shutil.chown(self._folder, **self._user)
+                shutil.chown(self._folder / "password", **self._user)
+            self._run(
+                *("initdb", "--no-sync", "--username=toolrail", "--pwfile=password"),
+                *("--auth=password", "--encoding=UTF8", "--locale=C"),
+            )
+            with (self._folder / "data/postgresql.conf").open("a") as settings:
+                settings.write(
+                    f"listen_addresses = '127.0.0.1'\nport = {self.port}\nfsync = {self._fsync}\n"
+                    "unix_socket_directories = ''\nmax_connections = 200\nshared_buffers = 32MB\n"
+                )
+            self.start()
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop("immediate")
+        shutil.rmtree(self._folder)
+
+    def start(self) -> None:
+        if not self._running:
+            self._run("pg_ctl", "start", "--wait", "--log=log")
+            self._running = True
+
+    def stop(self, mode: str = "fast") -> None:
+        """The mode "immediate" is a crash."""
+        if self._running:
+            self._run("pg_ctl", "stop", "--wait", f"--mode={mode}")
+            self._running = False
+
+    def fresh_url(self) -> str:
+        """The URL of a new, empty database."""
+        import psycopg
+
+        name = f"store_{next(self._numbers)}"
+        url = f"postgresql://toolrail:{self._password}@127.0.0.1:{self.port}/postgres"
+        with psycopg.connect(url, autocommit=True) as connection:
+            connection.execute(f"CREATE DATABASE {name}")
+        return url.removesuffix("postgres") + name
+
+    def _run(self, program: str, *arguments: str) -> None:
+        done = subprocess.run(
+            [f"{_programs()}/{program}", "--pgdata=data", *arguments],
+            cwd=self._folder,
+            capture_output=True,
+            text=True,
+            **self._user,
+        )
+        if done.returncode:
+            log = self._folder / "log"
+            raise RuntimeError(f"{program}: {done.stderr}{log.read_text() if log.exists() else ''}")
