@@ -33,8 +33,8 @@ class SqlStore(Store):
         self._new_database = new_database
         self._clock = clock
         self._start_afresh()
-        self._writer.database.prepare()
         _stores.add(self)
+        self._writer.database.prepare()
 
     def __del__(self) -> None:
         if hasattr(self, "_writer"):

@@ -21,7 +21,7 @@ MIGRATIONS = {
         "CREATE TABLE toolrail_migrations (version INTEGER NOT NULL)",
         *_record_table(
             "toolrail_entries",
-            *("unsettled", "same_call", "same_tool", "once", "session", "transaction"),
+            *("listing", "same_call", "same_tool", "once", "session", "transaction"),
         ),
         *_record_table("toolrail_approvals", "state", "same_call"),
         *_record_table("toolrail_transactions", "state"),

@@ -9,6 +9,7 @@ from typing import Any
 from jiter import from_json
 from pydantic_core import to_json
 
+from toolrail.store.base import StoreError
 from toolrail.store.records import KINDS, Record
 
 LONGEST_PLAIN_KEY = 256
@@ -55,8 +56,14 @@ class Table:
         try:
             return self._kind(**from_json(text.encode(), cache_mode="keys"))
         except (ValueError, TypeError):  # as in `row`, or a later release has added a field
+            return self._record_leniently(text)
+
+    def _record_leniently(self, text: str) -> Record:
+        try:
             data = json.loads(text)
             return self._kind(**{name: data[name] for name in self._fields if name in data})
+        except (ValueError, TypeError) as error:
+            raise StoreError(f"A record in {self.name} is damaged.") from error
 
 
 TABLES = {kind: Table(kind) for kind in KINDS}
