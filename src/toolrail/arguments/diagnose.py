@@ -9,18 +9,45 @@ from difflib import get_close_matches
 from itertools import islice
 from typing import Any
 
-from toolrail.arguments import shapes
+from toolrail.arguments import shapes, wording
 from toolrail.arguments.expectations import expectation
 from toolrail.arguments.parsing import Path
 from toolrail.arguments.shapes import Shape
 from toolrail.arguments.wording import MAX_COUNTED, MAX_SHOWN, Problem, listing, show
+from toolrail.core.errors import Refusal
 from toolrail.core.result import Json
 
+MESSAGE_KEYWORD = "x-message"
 _MAX_COMPARED = 80
 
 
 def diagnose(data: Json, shape: Shape) -> list[Problem]:
     return list(islice(_Diagnosis().problems(data, shape, ()), MAX_COUNTED))
+
+
+def refusal(problems: list[Problem], data: Json, shape: Shape) -> Refusal:
+    """The answer to the model, in each field's own words where it has them."""
+    shown = [_in_own_words(problem, data, shape) for problem in problems[:MAX_SHOWN]]
+    return wording.refusal(shown + problems[MAX_SHOWN:])
+
+
+def _in_own_words(problem: Problem, value: Any, shape: Shape) -> Problem:
+    if problem.by_developer:
+        return problem
+    message, state = None, "not valid"
+    for step in problem.path:
+        if type(value) not in (dict, list):
+            return problem
+        shape = shapes.child(shapes.closest(shape, value), step)
+        # An array's message also speaks for its items. An object's would hide which member is bad.
+        inherited = message if type(value) is list else None
+        own = (option.keywords.get(MESSAGE_KEYWORD) for option in shape)
+        message = next((text for text in own if isinstance(text, str)), inherited)
+        try:
+            value = value[step]
+        except (LookupError, TypeError):
+            value, state = None, "missing"
+    return Problem(problem.path, f"is {state}: {message}") if message else problem
 
 
 def mismatch(value: Any, shape: Shape, path: Path, suggest: bool = True) -> Problem:

@@ -60,18 +60,23 @@ class Parameters(ABC):
             values = {name: value for name, value in values.items() if name != self.context_name}
         return canonical_text(values).encode()
 
-    def _mend(self, text: str) -> tuple[dict[str, Any], str, tuple[str, ...]]:
+    def read(self, text: str, repairs: parsing.Repairs) -> Json:
+        """Parse, repair and convert, but do not validate. Fractions come as Decimals."""
         from toolrail.arguments.convert import convert
 
-        repairs: parsing.Repairs = {}
         data = parsing.read_exactly(text, self._limits, repairs)
-        data = convert(data, self._shape, self._limits, repairs)
+        return convert(data, self.shape, self._limits, repairs)
+
+    def _mend(self, text: str) -> tuple[dict[str, Any], str, tuple[str, ...]]:
+        repairs: parsing.Repairs = {}
+        data = self.read(text, repairs)
         if repairs:
             text = parsing.write(data)
         return self._validate(data, text), text, tuple(repairs)
 
     @cached_property
-    def _shape(self) -> "Shape":
+    def shape(self) -> "Shape":
+        """What the schema allows at each place in the arguments."""
         return self._build_shape()
 
     @abstractmethod

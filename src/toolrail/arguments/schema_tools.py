@@ -110,10 +110,10 @@ class SchemaParameters(Parameters):
         if self._accept(values, text) is not None:
             return values
         from toolrail.arguments import wording
-        from toolrail.arguments.diagnose import diagnose
+        from toolrail.arguments.diagnose import diagnose, refusal
 
-        problems = diagnose(data, self._shape)
-        raise wording.refusal(problems or [wording.Problem(*self._broken_rule(values))])
+        problems = diagnose(data, self.shape)
+        raise refusal(problems or [wording.Problem(*self._broken_rule(values))], data, self.shape)
 
     def _broken_rule(self, values: Json) -> tuple[tuple[str | int, ...], str]:
         """For keywords that shapes leave out, such as `not`, `if` and `dependentRequired`."""

@@ -16,7 +16,7 @@ from pydantic_core import ErrorDetails, ValidationError
 from toolrail.arguments import parsing, shapes, wording
 from toolrail.arguments.branching import is_costly
 from toolrail.arguments.canonical import canonical_text
-from toolrail.arguments.diagnose import diagnose, mismatch
+from toolrail.arguments.diagnose import diagnose, mismatch, refusal
 from toolrail.arguments.parsing import Path
 from toolrail.arguments.shapes import Shape, Shapes
 from toolrail.arguments.type_hints import DECIMAL_MARK, Hints
@@ -38,7 +38,7 @@ class SecondLook:
         """Return the keyword arguments for converted data, or raise Refusal."""
         costly = self._may_branch and is_costly(data, self.shape)
         if costly and (problems := diagnose(data, self.shape)):
-            raise wording.refusal(problems)  # pydantic would list them once for every branch.
+            raise refusal(problems, data, self.shape)  # pydantic would list them for every branch.
 
         misfits: list[Problem] = []
         text = parsing.write(_for_pydantic(data, self.shape, (), misfits))
@@ -54,7 +54,7 @@ class SecondLook:
             problems = [problem for problem in problems if problem.path[:1] in blamed]
         problems = _merge(problems, misfits)
         if len(problems) >= MAX_COUNTED:
-            raise wording.refusal(problems)
+            raise refusal(problems, data, self.shape)
 
         # Once the schema has had its say, lax mode has nothing left to let through.
         lax = self._attempt(text, strict=False)
@@ -68,7 +68,7 @@ class SecondLook:
         by_users = [error for error in errors if error["type"] in _USER_ERRORS]
         relevant = by_users if problems or by_users else errors
         problems = _merge(problems, [_problem(error, data) for error in relevant])
-        raise wording.refusal(problems or [_UNEXPLAINED])
+        raise refusal(problems or [_UNEXPLAINED], data, self.shape)
 
     def _attempt(self, text: str, strict: bool) -> Json | Exception:
         try:
@@ -165,7 +165,7 @@ def _problem(error: ErrorDetails, data: Json) -> Problem:
     if message.startswith("Input should "):
         wanted = message.removeprefix("Input should ")
         return Problem(tuple(path), f"must {wanted}, got {wording.show(value)}")
-    return Problem(tuple(path), f"did not pass a check: {message}")
+    return Problem(tuple(path), f"did not pass a check: {message}", error["type"] == "value_error")
 
 
 def _holds(value: Any, step: str | int) -> bool:

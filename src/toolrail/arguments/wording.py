@@ -14,12 +14,15 @@ _MAX_LISTED = 12
 _MAX_VALUE = 60
 _MAX_PATH = 120
 _MAX_FAULT = 500
+_SENTENCE_ENDS = tuple(".!?。\uff01\uff1f")
 
 
 class Problem(NamedTuple):
     path: Path
     fault: str
     """Continues a sentence that begins with the field's name."""
+    by_developer: bool = False
+    """The tool's developer chose the words, so the field's own message does not replace them."""
 
 
 def refusal(problems: Sequence[Problem]) -> Refusal:
@@ -37,7 +40,11 @@ def refusal(problems: Sequence[Problem]) -> Refusal:
 
 def _sentence(problem: Problem) -> str:
     """All that the model reads about one field."""
-    return f"{name(problem.path)} {_clip(problem.fault, _MAX_FAULT).removesuffix('.')}."
+    return sentence(f"{name(problem.path)} {_clip(problem.fault, _MAX_FAULT)}")
+
+
+def sentence(text: str) -> str:
+    return text if text.endswith(_SENTENCE_ENDS) else f"{text}."
 
 
 def dotted(path: Path) -> str:
