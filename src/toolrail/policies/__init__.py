@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 _MODULES = {
+    "Adaptive": "adaptive",
     "Approval": "approval",
     "Breaker": "breaker",
     "Budget": "budget",
