@@ -3,13 +3,14 @@
 from toolrail.core.call import Call, Handler
 from toolrail.core.caller import Caller
 from toolrail.core.context import Context
-from toolrail.core.errors import DefinitionError, ToolError
+from toolrail.core.errors import DefinitionError, OperatorError, ToolError
 from toolrail.core.limits import Limits
 from toolrail.core.result import Failure, Image, Result
 from toolrail.core.tool import Tool, tool
 from toolrail.engine.engine import Engine
 from toolrail.engine.session import Session
 from toolrail.engine.turn import Turn
+from toolrail.store import StoreError
 
 __all__ = [
     "Call",
@@ -21,8 +22,10 @@ __all__ = [
     "Handler",
     "Image",
     "Limits",
+    "OperatorError",
     "Result",
     "Session",
+    "StoreError",
     "Tool",
     "ToolError",
     "Turn",

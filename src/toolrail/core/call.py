@@ -1,7 +1,7 @@
 """One call on its way through the engine, and where it comes from."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable
 from typing import Any, NamedTuple, Protocol
 
 from toolrail.core.caller import Caller
@@ -19,8 +19,6 @@ class Services(Protocol):
     events: Events
 
     def succeed(self, call: "Call", value: Any) -> Result: ...
-
-    def resource(self, name: str) -> Any: ...
 
 
 class Step(NamedTuple):
@@ -58,7 +56,6 @@ class TurnState:
     """What the calls of one model turn share."""
 
     def __init__(self) -> None:
-        self.transaction_id: str | None = None
         self.shared: dict[object, Any] = {}
         """For policies that count over a turn, each under a key of its own."""
 
@@ -80,7 +77,13 @@ class Call:
     sent_id: str | None = None
     """The id as the provider sent it, which may repeat."""
     idempotency_key: str | None = None
-    history: Sequence[Step] | None = None
+    transaction_id: str | None = None
+    resources: Callable[[str], Any] | None = None
+    undoing: str = "null"
+    """For an undo step: the value of the write that it takes back, as JSON text."""
+    entry_id: str | None = None
+    """The ledger entry whose outcome this call's result tells."""
+    history: Callable[[], list[Step]] | None = None
     attempts: int = 0
     """How many times the tool has been started."""
     cost: float = 0.0
@@ -95,8 +98,10 @@ class Call:
         self.name = name
         """The name that the model used, which may be a portable form of `tool.name`."""
         self.tool = tool
-        self.raw = raw
+        self.sent = raw
         """The arguments as sent."""
+        self.raw = raw
+        """The arguments that will be validated. A policy may rewrite them before that."""
         self.origin = origin
 
     @property

@@ -1,23 +1,30 @@
 """Calls the functions that users give to policies: predicates, resolvers, summaries."""
 
+import asyncio
 import inspect
 from collections.abc import Awaitable, Callable
-from functools import lru_cache
+from contextvars import copy_context
+from functools import lru_cache, partial
 from typing import Any
 
+from toolrail.core import threads
 from toolrail.core.clock import Clock
-from toolrail.core.tasks import spawn, stop
+from toolrail.core.tasks import resolve, spawn, stop
+from toolrail.core.tool import is_async
 
 
-async def invoke(function: Callable[..., Any], *args: Any, clock: Clock, seconds: float) -> Any:
+async def invoke(
+    function: Callable[..., Any], *args: Any, clock: Clock, seconds: float, blocks: bool = False
+) -> Any:
     """Call a sync or async function with as many of `args` as it takes.
 
-    A sync one runs inline, so it must be quick. An async one gets a task of its own.
+    An async one gets a task of its own. A sync one runs inline or, if it `blocks`, on a thread.
 
     Raises:
         TimeoutError: It gave no answer within `seconds`.
     """
-    value = function(*args[: positional_count(function)])
+    args = args[: positional_count(function)]
+    value = _on_thread(function, args) if blocks and not is_async(function) else function(*args)
     if not inspect.isawaitable(value):
         return value
     task = spawn(_await(value))
@@ -52,6 +59,16 @@ def _count(function: Callable[..., Any]) -> int | None:
 
 
 _remembered_count = lru_cache(maxsize=1024)(_count)
+
+
+async def _on_thread(function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
+    ended: asyncio.Future[threads.Outcome] = asyncio.get_running_loop().create_future()
+    work = partial(copy_context().run, threads.outcome_of, partial(function, *args), {})
+    threads.submit(work, partial(resolve, ended))
+    value, error = await ended
+    if error is not None:
+        raise error if isinstance(error, Exception) else RuntimeError(f"It raised {error!r}.")
+    return await value if inspect.isawaitable(value) else value
 
 
 async def _await(awaitable: Awaitable[Any]) -> Any:

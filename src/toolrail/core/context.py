@@ -37,15 +37,14 @@ class Context:
 
     @property
     def transaction_id(self) -> str | None:
-        turn = self._call.turn
-        return turn.transaction_id if turn else None
+        return self._call.transaction_id
 
     @property
     def history(self) -> Sequence[Step]:
-        """In an approval's predicate: the session's earlier writes that took effect, or may have."""
+        """In an approval's predicate: the session's writes that took effect, or may have."""
         if self._call.history is None:
             raise RuntimeError("ctx.history is loaded only for Approval(when=...).")
-        return self._call.history
+        return self._call.history()
 
     def total(self, argument: str) -> Any:
         """The sum of an argument over this tool's calls in `history`, without this call."""
@@ -54,7 +53,9 @@ class Context:
 
     def resource(self, name: str) -> Any:
         """One of the engine's `resources`, such as a connection pool."""
-        return self._call.origin.services.resource(name)
+        if self._call.resources is None:
+            raise LookupError(f"There is no resource {name!r}. Pass Engine(resources={{...}}).")
+        return self._call.resources(name)
 
     def charge(self, cost: float) -> None:
         """Report what this call has cost, for budgets. Several reports add up."""

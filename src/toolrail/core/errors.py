@@ -3,6 +3,7 @@
 DefinitionError   a developer's mistake, raised when a tool or engine is made
 ToolError         a tool's own failure, raised by the tool and read by the model
 Refusal           a check's verdict on a call; the engine turns it into a result
+OperatorError     a decision that cannot be carried out, raised to the operator
 """
 
 from typing import Literal
@@ -66,3 +67,7 @@ class Refusal(Exception):
         self.code = code
         self.message = message
         self.fields = fields
+
+
+class OperatorError(ValueError):
+    """An approval, ledger entry or transaction does not exist, or is past this decision."""

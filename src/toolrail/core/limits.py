@@ -20,6 +20,14 @@ class Limits:
     """A longer result is cut by its structure before the model reads it."""
     threads_per_tool: int = 64
     """Threads that one sync tool may hold, stuck ones included."""
+    processes: int | None = None
+    """Calls that may run in worker processes at once. The default is the number of CPUs."""
+    process_wait: float = 60.0
+    """Seconds that a call may wait for a free worker, and again for that worker's imports."""
+    preempt: bool = False
+    """When all workers are busy, suspend a long call so that a newer one can run."""
+    preempt_after: float = 3.0
+    """Seconds that a call runs before it may be suspended."""
     write_grace: float = 60.0
     """Seconds that a timed-out write is left running, so that its result can be recorded."""
     retention: float = 30 * DAY
@@ -29,5 +37,5 @@ class Limits:
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
-            if not value > 0:
+            if value is not None and value is not False and not value > 0:
                 raise DefinitionError(f"Limits.{name} must be above zero, got {value!r}.")

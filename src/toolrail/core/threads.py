@@ -10,12 +10,21 @@ from toolrail.core.faults import report
 
 T = TypeVar("T")
 Inbox = SimpleQueue[tuple[Callable[[], Any], Callable[[Any], object]]]
+Outcome = tuple[Any, BaseException | None]
+"""What a function returned, or what it raised."""
 
 IDLE_SECONDS = 30
 
 _idle: list[Inbox] = []
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_idle.clear)
+
+
+def outcome_of(function: Callable[..., Any], keywords: dict[str, Any]) -> Outcome:
+    try:
+        return function(**keywords), None
+    except BaseException as error:
+        return None, error
 
 
 def submit(work: Callable[[], T], then: Callable[[T], object]) -> None:

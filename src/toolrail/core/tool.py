@@ -27,7 +27,7 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 Effect = Literal["pure", "read", "write"]
-Place = Literal["task", "thread"]
+Place = Literal["task", "thread", "process"]
 
 DEFAULT_TIMEOUTS: dict[Effect | None, float] = {"pure": 5, "read": 10, "write": 30, None: 30}
 
@@ -86,7 +86,7 @@ class Tool(Generic[P, R]):
                 f"Tool {self.name!r} has timeout={timeout!r}. Give a number of seconds above zero."
             )
         self._check_choice("run", run, get_args(Place))
-        self.run: Place = run or ("task" if _is_async(function) else "thread")
+        self.run: Place = run or ("task" if is_async(function) else "thread")
 
     @staticmethod
     def from_schema(
@@ -134,6 +134,7 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Unpack[Option
         scopes: A caller needs all of these to see the tool or call it.
         timeout: Seconds for each attempt. The default follows from the effect.
         run: Where it runs. The default is "task" if it is async, else "thread".
+            "process" is for CPU-bound work, which can then be killed.
         policies: Everything else.
     """
     if function is None:
@@ -155,7 +156,7 @@ def _checked_name(function: object, name: str | None) -> str:
     return chosen
 
 
-def _is_async(function: Any) -> bool:
+def is_async(function: Any) -> bool:
     targets = (function, getattr(function, "__func__", None), type(function).__call__)
     return any(map(inspect.iscoroutinefunction, targets))
 

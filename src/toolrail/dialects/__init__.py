@@ -1,7 +1,7 @@
 """Providers' wire formats: schemas out, calls in, messages back. Nothing here does I/O."""
 
 from toolrail.dialects.calls import ModelCall
-from toolrail.dialects.detect import is_body, open_stream, read
+from toolrail.dialects.detect import empty_reader, is_body, open_stream, read
 from toolrail.dialects.reader import Dialect, Reader
 
-__all__ = ["Dialect", "ModelCall", "Reader", "is_body", "open_stream", "read"]
+__all__ = ["Dialect", "ModelCall", "Reader", "empty_reader", "is_body", "open_stream", "read"]

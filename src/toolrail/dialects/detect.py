@@ -63,7 +63,11 @@ def open_stream(first_event: Any, dialect: Dialect | None, limits: Limits) -> Re
     """A reader, not yet fed, for this event's stream. None if the event does not show which."""
     if dialect is None:
         dialect = _event_dialect(fields(first_event))
-    return None if dialect is None else _reader_class(dialect)(limits)
+    return None if dialect is None else empty_reader(dialect, limits)
+
+
+def empty_reader(dialect: Dialect, limits: Limits) -> Reader:
+    return _reader_class(dialect)(limits)
 
 
 @cache

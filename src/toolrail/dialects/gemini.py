@@ -160,6 +160,9 @@ class GeminiReader(Reader):
         turns = (("model", parts), ("user", answers))
         return [{"role": role, "parts": found} for role, found in turns if found]
 
+    def user_message(self, text: str) -> Json:
+        return {"role": "user", "parts": [{"text": sendable(text)}]}
+
 
 def _is_thought(part: _Part) -> bool:
     return bool(part.own.get("thought"))

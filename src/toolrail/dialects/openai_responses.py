@@ -273,6 +273,10 @@ class ResponsesReader(Reader):
     def messages(self, results: Sequence[Result]) -> list[Json]:
         return input_items(self._items, self.calls, results)
 
+    def assistant_turn(self, results: Sequence[Result]) -> Any:
+        items = self.messages(results)
+        return {"output": [item for item in items if item.get("type") != "function_call_output"]}
+
 
 def _identity(own: Json) -> str:
     call_id = own.get("call_id") if own.get("type") == "function_call" else None

@@ -54,6 +54,17 @@ class Reader(ABC):
     def messages(self, results: Sequence[Result]) -> list[Json]:
         """The assistant turn, then the results, given one result for each call in order."""
 
+    def assistant_turn(self, results: Sequence[Result]) -> Any:
+        """The first part of `messages`, in a form that `read` takes back. It must have calls."""
+        return self.messages(results)[0]
+
+    def user_message(self, text: str) -> Json:
+        return {"role": "user", "content": sendable(text)}
+
+    @property
+    def size(self) -> int:
+        return self._limit - self._room
+
     @abstractmethod
     def _take_body(self, body: Any) -> None:
         """Take a whole response or a bare assistant message."""

@@ -2,16 +2,19 @@
 
 import asyncio
 import atexit
+import functools
 import os
 import threading
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from queue import SimpleQueue
-from typing import Any, Protocol, TypeVar
+from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 from weakref import WeakSet
 
 from toolrail.core.tasks import spawn
 
+P = ParamSpec("P")
 T = TypeVar("T")
+Owner = TypeVar("Owner")
 
 
 class Closable(Protocol):
@@ -68,3 +71,15 @@ class Bridge:
 
 
 run_sync = Bridge().run
+
+
+def sync_version(
+    method: Callable[Concatenate[Owner, P], Coroutine[Any, Any, T]],
+) -> Callable[Concatenate[Owner, P], T]:
+    """The same method for code with no event loop. It works in a notebook too."""
+
+    @functools.wraps(method)
+    def wrapper(self: Owner, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return run_sync(method(self, *args, **kwargs), self._runtime)  # type: ignore[attr-defined]
+
+    return wrapper

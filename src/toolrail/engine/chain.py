@@ -8,7 +8,7 @@ from toolrail.core.call import Call, Handler, Policy
 from toolrail.core.errors import DefinitionError
 from toolrail.core.result import Result
 from toolrail.core.tool import Tool
-from toolrail.policies.base import BuiltIn, Host, Stage
+from toolrail.policies.base import BuiltIn, Host, LedgerSetting, Stage
 from toolrail.policies.defaults import DEFAULTS
 
 Link = tuple[Stage, Policy]
@@ -28,6 +28,20 @@ def check_shape(policy: object, owner: str) -> None:
             f"{owner} lists {policy!r:.80} as a policy. A policy is "
             "`async def policy(call, proceed)`, and returns a Result."
         ) from None
+
+
+def check_engine_wide(policy: object) -> None:
+    check_shape(policy, "The engine")
+    if isinstance(policy, LedgerSetting) and not policy.engine_wide:
+        raise DefinitionError(
+            f"{_kind(policy)} belongs to one tool. List it in that tool's policies."
+        )
+
+
+def for_undo_step(policies: Iterable[object]) -> list[object]:
+    """An undo step must not be asked about, priced, shut out or answered from elsewhere."""
+    kept = (Stage.RETRY, Stage.RATE_LIMIT, Stage.CONCURRENCY)
+    return [p for p in policies if not isinstance(p, BuiltIn) or p.stage in kept]
 
 
 def choose(tool: Tool[..., Any], engine_wide: Sequence[object]) -> list[object]:

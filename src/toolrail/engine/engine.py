@@ -3,20 +3,28 @@
 import inspect
 import os
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, Self
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
 
 from toolrail.core.call import Origin
 from toolrail.core.caller import Caller
 from toolrail.core.clock import Clock
-from toolrail.core.errors import DefinitionError
+from toolrail.core.errors import DefinitionError, OperatorError, Refusal
 from toolrail.core.events import Event, EventStream, Listener
 from toolrail.core.limits import Limits
 from toolrail.core.result import Json, Result
 from toolrail.core.tool import Tool
 from toolrail.dialects import Dialect
-from toolrail.engine.bridge import run_sync
+from toolrail.engine.bridge import run_sync, sync_version
 from toolrail.engine.runtime import Runtime
 from toolrail.engine.session import Session
+from toolrail.engine.turn import ApprovalRequest
+from toolrail.store import approvals as approval_rules
+from toolrail.store.ledger import digest, same_call_key
+from toolrail.store.records import ApprovalRecord
+
+if TYPE_CHECKING:
+    from toolrail.engine.operators import LedgerDesk
 
 
 class Engine:
@@ -26,6 +34,7 @@ class Engine:
         tools: Tools, or plain functions, which count as tools that declare nothing.
         store: A `sqlite:///` or `postgresql://` URL. None keeps state in bounded memory.
         policies: Applied to every tool that they are safe for.
+        resources: Functions that open what tools share, by name, for `ctx.resource(name)`.
         limits: Bounds on input and output.
         clock: Replace it in tests with `toolrail.testing.FakeClock`.
 
@@ -39,10 +48,13 @@ class Engine:
         store: str | None = None,
         *,
         policies: Iterable[object] = (),
+        resources: Mapping[str, Callable[[], Any]] | None = None,
         limits: Limits | None = None,
         clock: Clock | None = None,
     ) -> None:
-        self._runtime = Runtime(tools, store, tuple(policies), limits or Limits(), clock or Clock())
+        self._runtime = Runtime(
+            tools, store, tuple(policies), resources, limits or Limits(), clock or Clock()
+        )
         self._anonymous = Origin(self._runtime)
 
     @property
@@ -66,18 +78,74 @@ class Engine:
         caller: Caller | None = None,
         key: str | None = None,
     ) -> Result:
-        """Make one call, outside a session. `arguments` is JSON text or a dict."""
+        """Make one call, outside a session. `arguments` is JSON text or a dict.
+
+        `key` is the identity of a write: the same key again gives the stored result.
+        """
         origin = self._anonymous if caller is None else Origin(self._runtime, caller)
         return await self._runtime.call(name, arguments, origin, key)
 
-    def call_sync(
-        self,
-        name: str,
-        arguments: str | Mapping[str, Any] | None = None,
-        caller: Caller | None = None,
-        key: str | None = None,
-    ) -> Result:
-        return run_sync(self.call(name, arguments, caller, key), self._runtime)
+    async def approvals(self) -> list[ApprovalRequest]:
+        """The calls that wait for a decision, oldest first."""
+        runtime = self._runtime
+        now = runtime.clock.now()
+        records = await runtime.store.run("", False, approval_rules.pending, now)
+        return [ApprovalRequest.of(record, now) for record in records]
+
+    async def approval(self, id: str) -> ApprovalRequest:
+        """One approval, decided or not."""
+        record = await self._runtime.store.run("", False, approval_rules.get, id)
+        return ApprovalRequest.of(record, self._runtime.clock.now())
+
+    async def approve(
+        self, id: str, by: str, *, arguments: str | Mapping[str, Any] | None = None
+    ) -> ApprovalRequest:
+        """Let a pending call run once, with `arguments` in place of its own if they are given.
+
+        Raises:
+            OperatorError: It is unknown, expired or otherwise decided, or the edit is invalid.
+        """
+        return await self._decide(id, True, by, None, arguments)
+
+    async def reject(self, id: str, by: str, reason: str | None = None) -> ApprovalRequest:
+        """Refuse a pending call. The model reads the reason."""
+        return await self._decide(id, False, by, reason, None)
+
+    async def _decide(
+        self, id: str, granted: bool, by: str, reason: str | None, arguments: object
+    ) -> ApprovalRequest:
+        runtime = self._runtime
+        record = await runtime.store.run("", False, approval_rules.get, id)
+        edit = None if arguments is None else self._checked_edit(record, arguments)
+        now = runtime.clock.now()
+        deciding = (approval_rules.decide, id, granted, str(by), reason, edit, now)
+        return ApprovalRequest.of(
+            await runtime.store.run(record.conversation, True, *deciding), now
+        )
+
+    def _checked_edit(self, record: ApprovalRecord, arguments: object) -> tuple[str, str]:
+        if record.tool not in self.tools:
+            raise OperatorError(f"An edit must be validated, so load the tool {record.tool}.")
+        parameters = self._runtime.parameters(self.tools[record.tool])
+        try:
+            values, text, _ = parameters.check(arguments)
+        except Refusal as refusal:
+            raise OperatorError(f"The edited arguments are refused: {refusal.message}") from None
+        fingerprint = digest(parameters.canonical(values))
+        return text, same_call_key(record.conversation, record.tool, fingerprint)
+
+    @cached_property
+    def ledger(self) -> "LedgerDesk":
+        """For operators: unknown outcomes, `Once` keys and parked transactions."""
+        from toolrail.engine.operators import LedgerDesk
+
+        return LedgerDesk(self._runtime)
+
+    call_sync = sync_version(call)
+    approvals_sync = sync_version(approvals)
+    approval_sync = sync_version(approval)
+    approve_sync = sync_version(approve)
+    reject_sync = sync_version(reject)
 
     def events(self) -> EventStream:
         """Every event from now on, for `async for`."""
@@ -99,13 +167,19 @@ class Engine:
         run_sync(self.aclose(), self._runtime)
 
     async def __aenter__(self) -> Self:
+        if self._runtime.resources is not None:
+            try:
+                await self._runtime.resources.open()
+            except BaseException:
+                await self.aclose()
+                raise
         return self
 
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()
 
     def __enter__(self) -> Self:
-        return self
+        return run_sync(self.__aenter__(), self._runtime)
 
     def __exit__(self, *_: object) -> None:
         self.close()

@@ -104,9 +104,7 @@ class Intake:
         return reader
 
     def _any_reader(self) -> Reader:
-        reader = dialects.open_stream({}, self._dialect or "openai-chat", self._limits)
-        assert reader is not None  # a named dialect always has one
-        return reader
+        return dialects.empty_reader(self._dialect or "openai-chat", self._limits)
 
 
 def _untold() -> ValueError:

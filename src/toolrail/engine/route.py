@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from jiter import from_json
 
+from toolrail.arguments import Parameters
 from toolrail.core import faults
 from toolrail.core.call import Call, Handler
 from toolrail.core.errors import Refusal
@@ -14,7 +15,7 @@ from toolrail.core.events import Done
 from toolrail.core.result import Json, Result
 from toolrail.core.tool import Tool
 from toolrail.engine import chain
-from toolrail.policies.base import Stage
+from toolrail.policies.base import LedgerSetting, Stage
 from toolrail.runners import runner_for
 from toolrail.runners.attempt import Attempt, unknown
 
@@ -28,20 +29,33 @@ CUT_OFF = (
 
 
 class Route:
-    def __init__(self, tool: Tool[..., Any], policies: list[object], runtime: "Runtime") -> None:
+    def __init__(
+        self,
+        tool: Tool[..., Any],
+        policies: list[object],
+        parameters: Parameters,
+        context_name: str | None,
+        runtime: "Runtime",
+    ) -> None:
         self.tool = tool
-        self.parameters = runtime.parameters(tool)
-        self.ordered = tool.writes
+        self.parameters = parameters
+        self.ordered = tool.writes or any(isinstance(policy, LedgerSetting) for policy in policies)
         """Its calls wait for all before them and hold all after them."""
         self._events = runtime.events
         links = [*chain.attach(policies, tool, runtime), (Stage.VALIDATE, self._validate)]
+        self.ledger = None
+        if self.ordered:
+            from toolrail.policies.ledger import Ledger
+
+            self.ledger = Ledger(tool, policies, parameters, runtime)
+            links += self.ledger.links
+        if runtime.resources is not None:
+            links.append((Stage.RESOURCES, runtime.resources.policy))
         customised = any(stage is Stage.CUSTOM for stage, _ in links)
         attempt = Attempt(
-            runner_for(tool, self.parameters.context_name, runtime),
+            runner_for(tool, context_name, runtime),
             _copied_arguments if customised else self._fresh_arguments,
-            runtime.clock,
-            runtime.limits.write_grace,
-            runtime.stragglers,
+            runtime,
         )
         self._handler = chain.compose(links, attempt.run)
 

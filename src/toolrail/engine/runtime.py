@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from toolrail.arguments import Parameters, compile_parameters
 from toolrail.core import faults
 from toolrail.core.call import Call, Origin
+from toolrail.core.caller import Caller
 from toolrail.core.clock import Clock
 from toolrail.core.errors import DefinitionError, Refusal
 from toolrail.core.events import Events, Preparing
@@ -19,8 +20,12 @@ from toolrail.core.tool import Tool
 from toolrail.engine import chain
 from toolrail.engine.catalog import Catalog
 from toolrail.engine.route import Route
+from toolrail.policies.base import UNDO_CONTEXT, LedgerSetting
 from toolrail.results.encode import encode
-from toolrail.store import open_store
+from toolrail.store import StoreError, open_store
+from toolrail.store.ledger import Terms
+from toolrail.store.owed import Owed
+from toolrail.store.records import Entry
 
 T = TypeVar("T")
 
@@ -34,12 +39,12 @@ class Runtime:
         tools: Iterable[Callable[..., Any]],
         store: str | None,
         policies: Sequence[object],
+        resources: Mapping[str, Callable[[], Any]] | None,
         limits: Limits,
         clock: Clock,
     ) -> None:
         self.clock = clock
         self.limits = limits
-        self.store = open_store(store, clock)
         self.events = Events()
         self.background = Background()
         self.stragglers = Background()
@@ -48,12 +53,50 @@ class Runtime:
         self._closers: list[Callable[[], Awaitable[object]]] = []
         self._call_ids = map(f"call_{os.urandom(4).hex()}_".__add__, map(str, count(1)))
         for policy in policies:
-            chain.check_shape(policy, "The engine")
+            chain.check_engine_wide(policy)
         chain.check_no_repeats(policies, "The engine")
         self.tools: Mapping[str, Tool[..., Any]] = _by_name(tools)
-        self.catalog = Catalog(
-            [Route(tool, chain.choose(tool, policies), self) for tool in self.tools.values()]
-        )
+        self.store = open_store(store, clock)
+        self.owed = Owed(self.store, clock, self.stragglers)
+        self.resources = None
+        if resources:
+            from toolrail.engine.resources import Resources
+
+            self.resources = Resources(resources, clock)
+            self.on_close(self.resources.aclose)
+        self.undoable: dict[str, Route] = {}
+        """The route of each tool's undo step."""
+        self.can_pause = False
+        """A turn can leave an approval or a transaction for a later one to hear of."""
+        self.catalog = Catalog([self._compile(tool, policies) for tool in self.tools.values()])
+
+    def _compile(self, tool: Tool[..., Any], engine_wide: Sequence[object]) -> Route:
+        policies, parameters = chain.choose(tool, engine_wide), self.parameters(tool)
+        for policy in policies:
+            if isinstance(policy, LedgerSetting):
+                self.can_pause = True
+                if undo := policy.undo_step(tool):
+                    kept = chain.for_undo_step(chain.choose(undo, engine_wide))
+                    self.undoable[tool.name] = Route(undo, kept, parameters, UNDO_CONTEXT, self)
+        return Route(tool, policies, parameters, parameters.context_name, self)
+
+    def terms(self) -> Terms:
+        return Terms(self.clock.now(), self.limits.retention, self.store.shared)
+
+    def origin(
+        self, caller_id: str | None, scopes: Iterable[str], session_id: str | None
+    ) -> Origin:
+        return Origin(self, Caller(caller_id, scopes) if caller_id else None, session_id)
+
+    async def lend_resources(self, call: Call) -> None:
+        if self.resources is not None:
+            await self.resources.lend(call)
+
+    async def find_out(self, entry: Entry, origin: Origin | None) -> None:
+        """Wait for a running write, and reconcile an unknown one, if its tool is here."""
+        route = self.catalog.find(entry.tool)
+        if isinstance(route, Route) and route.ledger is not None:
+            await route.ledger.find_out(entry, origin)
 
     def shared(self, key: Hashable, make: Callable[[], T]) -> T:
         with self._lock:
@@ -101,6 +144,10 @@ class Runtime:
                 await close()
             except Exception as error:
                 faults.report("Closing a part of the engine failed", error)
+        try:
+            await self.owed.pay()
+        except StoreError as error:
+            faults.report("Some outcomes were never recorded, and will be listed as unknown", error)
         await self.store.aclose()
         await self.events.aclose()
 

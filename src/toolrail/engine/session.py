@@ -1,15 +1,25 @@
 """A conversation with a model, on behalf of one caller."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
+from toolrail import dialects
 from toolrail.core.call import Origin
 from toolrail.core.caller import Caller
 from toolrail.core.events import EventStream
 from toolrail.core.result import Json
-from toolrail.dialects import Dialect
-from toolrail.engine.bridge import run_sync
+from toolrail.dialects import Dialect, Reader
+from toolrail.engine.bridge import sync_version
+from toolrail.engine.intake import Intake
+from toolrail.engine.journal import Journal, PastCall
 from toolrail.engine.runtime import Runtime
-from toolrail.engine.turn import Turn, TurnRun
+from toolrail.engine.steps import Steps
+from toolrail.engine.turn import Turn, with_notes
+from toolrail.engine.write_turn import WriteTurn
+from toolrail.policies.turn_writes import turn_identity
+from toolrail.store import ledger, turns
+
+if TYPE_CHECKING:
+    from toolrail.engine.block import Transaction
 
 
 class Session:
@@ -20,24 +30,102 @@ class Session:
         self.caller = caller
         self._runtime = runtime
         self._origin = Origin(runtime, caller, id, deps)
+        self._block: Transaction | None = None
 
     def schemas(self, dialect: Dialect, *, strict: bool = False) -> list[Json]:
         """What to pass as the provider's `tools`: only those that the caller may use."""
         return self._runtime.catalog.schemas(dialect, strict, self._origin.scopes)
 
-    async def respond(self, response: Any, dialect: Dialect | None = None) -> Turn:
+    async def respond(
+        self,
+        response: Any,
+        dialect: Dialect | None = None,
+        turn_id: str | None = None,
+        atomic: bool = False,
+    ) -> Turn:
         """Run the calls of one model turn.
 
         Args:
             response: A body, an assistant message, or a sync or async iterable of stream
                 events, as dicts or SDK objects.
             dialect: Needed only if the shape of `response` does not show it.
+            turn_id: Names the turn, so that handing it in again repeats no write. The default
+                is the provider's ids.
+            atomic: If any call fails, undo the writes that have run.
         """
-        return await TurnRun(self._runtime, self._origin).respond(response, dialect)
+        runtime, origin, block = self._runtime, self._origin, self._block
+        if atomic and block is not None:
+            raise RuntimeError("A turn inside session.transaction() cannot also be atomic.")
+        transaction_id = block.id if block else None
+        builder = Steps(runtime, origin, transaction_id)
+        intake = Intake(dialect, runtime.limits, builder.start_early)
+        try:
+            reader = await intake.read(response)
+            builder.too_large = intake.too_large
+            steps = builder.final(reader.calls)
+            if any(step.route.ordered for step in steps):
+                id = self._identify(reader, turn_id)
+                turn = WriteTurn(runtime, origin, reader, builder, steps, id, atomic, block)
+                return await turn.run()
+            results = await builder.scheduler.run(steps, builder.over_limit)
+        except BaseException:
+            await builder.scheduler.cancel()
+            raise
+        # Its identity matters only so that an old turn, handed in again, drops no paused one.
+        id = self._identify(reader, turn_id) if runtime.can_pause else None
+        journal = Journal(runtime, origin, reader.dialect, id)
+        journal.file(results)
+        notes = await journal.news(transaction_id) if runtime.can_pause else []
+        return Turn(
+            results, with_notes(reader, results, notes), reader.text, [], notes, reader.error
+        )
 
-    def respond_sync(self, response: Any, dialect: Dialect | None = None) -> Turn:
-        return run_sync(self.respond(response, dialect), self._runtime)
+    async def resume(self) -> Turn:
+        """Go on with the turn that an approval or a crash interrupted.
+
+        Its messages replace those that the turn gave before. A finished turn is given again, and
+        repeats no write. If the session has talked on, there are no results, only notes.
+
+        Raises:
+            StoreError: The store is out of reach.
+        """
+        runtime, origin = self._runtime, self._origin
+        conversation = origin.conversation
+        record = await runtime.store.run(conversation, False, turns.last_turn, conversation)
+        if record is not None and record.resumable is not None:
+            return await WriteTurn.resumed(runtime, origin, record, self._block).run()
+        dialect = cast(Dialect, record.dialect if record else "openai-chat")
+        journal = Journal(runtime, origin, dialect, None)
+        notes = await journal.news(self._block.id if self._block else None)
+        reader = dialects.empty_reader(dialect, runtime.limits)
+        return Turn([], with_notes(reader, [], notes), "", [], notes)
+
+    async def history(self) -> list[PastCall]:
+        """The calls of the session's kept turns, oldest first."""
+        conversation = self._origin.conversation
+        records = await self._runtime.store.run(conversation, False, turns.all_turns, conversation)
+        return [PastCall(*step) for record in records for step in record.steps]
+
+    respond_sync = sync_version(respond)
+    resume_sync = sync_version(resume)
+    history_sync = sync_version(history)
+
+    def transaction(self) -> "Transaction":
+        """A block whose writes, over any number of turns, stand or are undone together."""
+        from toolrail.engine.block import Transaction
+
+        return Transaction(self, self._runtime, self._origin)
 
     def events(self) -> EventStream:
         """This session's events from now on, for `async for`."""
         return EventStream(self._runtime.events, self._origin.conversation)
+
+    def _identify(self, reader: Reader, turn_id: str | None) -> str | None:
+        identity: object = turn_id
+        if turn_id is None:
+            identity = turn_identity(
+                reader.response_id, [(c.sent_id, c.name) for c in reader.calls]
+            )
+        if identity is None:
+            return None
+        return ledger.digest(ascii((self._origin.conversation, identity)).encode())

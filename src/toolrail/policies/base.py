@@ -1,22 +1,28 @@
 """How a built-in policy takes its place in a tool's chain."""
 
-from collections.abc import Awaitable, Mapping
+from collections.abc import Awaitable, Iterable, Mapping
 from enum import IntEnum, auto
 from typing import Any, ClassVar, Protocol
 
 from toolrail.arguments import Parameters
-from toolrail.core.call import Origin, Policy
+from toolrail.core.call import Call, Origin, Policy
 from toolrail.core.result import Result
-from toolrail.core.tasks import Background
 from toolrail.core.tool import Tool
 from toolrail.runners.base import RunnerHost
 from toolrail.store import Store
+from toolrail.store.ledger import Terms
+from toolrail.store.owed import Owed
+
+UNDO_CONTEXT = "<context>"
+"""The keyword under which an undo step gets its Context. No parameter can have this name."""
 
 
 class Stage(IntEnum):
     """The path of a call, outermost first."""
 
-    SHAPE = auto()  # outermost, so that cached, replayed and substituted values are shaped too
+    DELIVERY = auto()
+    RESOURCES = auto()
+    SHAPE = auto()  # this far out, so that cached, replayed and substituted values are shaped too
     REPLAY = auto()
     REPAIR = auto()
     RESOLVE = auto()
@@ -38,11 +44,20 @@ class Host(RunnerHost, Protocol):
     """What an engine lends to its policies."""
 
     store: Store
+    owed: Owed
     tools: Mapping[str, Tool[..., Any]]
-    background: Background
-    """Work kept here is waited for when the engine closes."""
 
     def parameters(self, tool: Tool[..., Any]) -> Parameters: ...
+
+    def terms(self) -> Terms:
+        """What every step in the ledger needs to know, as of now."""
+
+    def origin(
+        self, caller_id: str | None, scopes: Iterable[str], session_id: str | None
+    ) -> Origin:
+        """Stands in for a stored record's caller, who is not here."""
+
+    async def lend_resources(self, call: Call) -> None: ...
 
     def call(self, name: str, arguments: object, origin: Origin) -> Awaitable[Result]:
         """Make a call that takes the whole path, as the same caller."""
@@ -66,3 +81,20 @@ class BuiltIn:
     def attach(self, tool: Tool[..., Any], host: Host) -> Policy | None:
         """The policy for one tool of one engine, or None if it has nothing to do there."""
         raise NotImplementedError
+
+
+class LedgerSetting(BuiltIn):
+    """A policy that the ledger carries out, in the same atomic step as its claim."""
+
+    stage = Stage.LEDGER
+    declares_write = True
+    engine_wide: ClassVar[bool] = False
+
+    def unfit(self, tool: Tool[..., Any]) -> str | None:
+        return None if tool.writes else 'it is for writes. Declare effect="write" or remove it.'
+
+    def attach(self, tool: Tool[..., Any], host: Host) -> None:
+        return None
+
+    def undo_step(self, undone: Tool[..., Any]) -> Tool[..., Any] | None:
+        return None

@@ -12,8 +12,8 @@ from toolrail.core.clock import Clock
 from toolrail.core.errors import ToolError
 from toolrail.core.events import Running
 from toolrail.core.result import Json, Result
-from toolrail.core.tasks import Background, resolve, stop
-from toolrail.runners.base import Job, Runner
+from toolrail.core.tasks import resolve, stop
+from toolrail.runners.base import Interrupted, Job, Outcome, Prepare, Runner, RunnerHost
 
 log = logging.getLogger("toolrail")
 
@@ -27,18 +27,13 @@ class Attempt:
     """The end of every tool's chain of policies."""
 
     def __init__(
-        self,
-        runner: Runner,
-        arguments_for: Callable[[Call], Json],
-        clock: Clock,
-        grace: float,
-        stragglers: Background,
+        self, runner: Runner, arguments_for: Callable[[Call], Json], host: RunnerHost
     ) -> None:
         self._runner = runner
+        self._prepare: Prepare | None = getattr(runner, "prepare", None)
         self._arguments_for = arguments_for
-        self._clock = clock
-        self._grace = grace
-        self._stragglers = stragglers
+        self._host = host
+        self._clock = host.clock
 
     async def run(self, call: Call) -> Result:
         runner, clock, timeout = self._runner, self._clock, call.tool.timeout
@@ -49,6 +44,11 @@ class Attempt:
                 "unavailable",
                 "its earlier calls are all still busy. Continue without it or try later.",
             )
+        if self._prepare:
+            prepared = await self._prepare(call, arguments)
+            if isinstance(prepared, Result):
+                return prepared
+            clock = prepared
         call.attempts += 1
         services = call.origin.services
         if services.events.subscriptions:
@@ -62,7 +62,10 @@ class Attempt:
             if not job.done() and not await clock.wait(job, deadline - clock.monotonic()):
                 return self._time_out(call, job)
         except asyncio.CancelledError:
-            await stop([job])
+            if call.tool.writes:
+                self._run_on(call, job, deadline - clock.monotonic(), clock)
+            else:
+                await stop([job])
             raise
         if runner.on_loop and clock.monotonic() > deadline:
             log.warning(
@@ -72,30 +75,43 @@ class Attempt:
             )
             if not call.tool.writes:
                 return _read_timed_out(call)
-        value, error = job.result() if not job.cancelled() else (None, asyncio.CancelledError())
+        value, error = _outcome(job)
         return services.succeed(call, value) if error is None else self._failure(call, error)
 
     def _time_out(self, call: Call, job: Job) -> Result:
+        self._host.stragglers.keep(job)
         if not call.tool.writes:
             job.cancel()
-            self._stragglers.keep(job)
             return _read_timed_out(call)
-        # Stopping a write halfway would only add doubt, so it may finish and be recorded.
-        late = job.get_loop().create_future()
+        self._leave_running(call, job, 0, self._clock)
+        return unknown(call, f"gave no answer within {call.tool.timeout:g} s", transient=True)
+
+    def _run_on(self, call: Call, job: Job, seconds_left: float, clock: Clock) -> None:
+        """The caller has left, but the write keeps the rest of its time."""
+        self._host.stragglers.keep(job)
+        self._leave_running(call, job, seconds_left, clock)
+        in_time: asyncio.Future[None] = job.get_loop().create_future()
+        timer = clock.call_later(seconds_left, resolve, in_time, None)
+        call.late[-1].add_done_callback(lambda _: resolve(in_time, None))
+        in_time.add_done_callback(lambda _: timer.cancel())
+        self._host.background.keep(in_time)
+
+    def _leave_running(self, call: Call, job: Job, seconds_left: float, clock: Clock) -> None:
+        """Stopping a write halfway would only add doubt, so it may finish and be recorded."""
+        late: asyncio.Future[Result] = job.get_loop().create_future()
         call.late += (late,)
-        timer = self._clock.call_later(self._grace, job.cancel)
 
         def finish(_: object) -> None:
-            timer.cancel()
-            value, error = job.result() if not job.cancelled() else (None, asyncio.CancelledError())
+            value, error = _outcome(job)
             if isinstance(error, asyncio.CancelledError):
                 late.cancel()
             else:
                 resolve(late, call.succeed(value) if error is None else self._failure(call, error))
 
         job.add_done_callback(finish)
-        self._stragglers.keep(job)
-        return unknown(call, f"gave no answer within {call.tool.timeout:g} s", transient=True)
+        if self._runner.grace is not None:
+            timer = clock.call_later(seconds_left + self._runner.grace, job.cancel)
+            job.add_done_callback(lambda _: timer.cancel())
 
     def _failure(self, call: Call, error: BaseException) -> Result:
         if isinstance(error, ToolError):
@@ -108,7 +124,7 @@ class Attempt:
         details: dict[str, Any] = {"reference": reference, "transient": transient}
         if transient:
             details["retry_after"] = faults.retry_after(error, self._clock.now())
-        interrupted = transient or isinstance(error, asyncio.CancelledError)
+        interrupted = transient or isinstance(error, asyncio.CancelledError | Interrupted)
         if call.tool.effect == "write" or (call.tool.writes and interrupted):
             return unknown(call, f"broke off with an error (reference {reference})", **details)
         if transient:
@@ -120,6 +136,10 @@ class Attempt:
         return call.fail(
             "failed", f"{call.name} {problem} (reference {reference}). {advice}", **details
         )
+
+
+def _outcome(job: Job) -> Outcome:
+    return (None, asyncio.CancelledError()) if job.cancelled() else job.result()
 
 
 def unknown(call: Call, what_happened: str, **details: Any) -> Result:

@@ -7,8 +7,9 @@ from typing import Any, Protocol, TypeVar
 from toolrail.core.call import Call
 from toolrail.core.clock import Clock
 from toolrail.core.limits import Limits
-from toolrail.core.result import Json
+from toolrail.core.result import Json, Result
 from toolrail.core.slots import Slots
+from toolrail.core.tasks import Background
 
 T = TypeVar("T")
 
@@ -18,12 +19,26 @@ Outcome = tuple[Any, BaseException | None]
 Job = asyncio.Future[Outcome]
 """Cancelling it asks the tool to stop. It never holds an exception of its own."""
 
+Prepare = Callable[[Call, Json], Awaitable[Clock | Result]]
+"""A runner may have a `prepare`, awaited just before `start` and not on the tool's time.
+
+It gives the clock that the timeout runs on, or the answer to a call that cannot be started.
+"""
+
+
+class Interrupted(Exception):
+    """The tool was stopped from outside, at a point that nobody knows."""
+
 
 class RunnerHost(Protocol):
     """What an engine lends to its runners."""
 
     clock: Clock
     limits: Limits
+    background: Background
+    """Work kept here is waited for when the engine closes."""
+    stragglers: Background
+    """Work kept here gets a moment more when the engine closes, and is then cancelled."""
 
     def shared(self, key: Hashable, make: Callable[[], T]) -> T:
         """The engine's one object under `key`, for state that spans tools."""
@@ -37,5 +52,7 @@ class Runner(Protocol):
     """If set, the caller of `start` holds a slot, which the runner frees when the work ends."""
     on_loop: bool
     """The tool runs on the event loop, which it can block."""
+    grace: float | None
+    """Seconds that a write runs on past its timeout. None if it cannot be stopped."""
 
     def start(self, call: Call, arguments: Json) -> Job: ...

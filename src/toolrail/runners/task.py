@@ -20,7 +20,10 @@ class TaskRunner:
     slots: Slots | None = None
     on_loop = True
 
-    def __init__(self, function: Callable[..., Any], context_name: str | None) -> None:
+    def __init__(
+        self, function: Callable[..., Any], context_name: str | None, grace: float
+    ) -> None:
+        self.grace: float | None = grace
         self._function = function
         self._context_name = context_name
 

@@ -22,6 +22,7 @@ from toolrail.runners.task import capture
 
 class ThreadRunner:
     on_loop = False
+    grace: float | None = None
 
     def __init__(self, function: Callable[..., Any], context_name: str | None, limit: int) -> None:
         self._function = function

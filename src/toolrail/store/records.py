@@ -13,11 +13,11 @@ EntryState = Literal[
     "failed",  # nothing took effect
     "unknown",
     "undone",
+    "cleared",  # it was unknown, and has been found not to have taken effect
     "repeat",  # answered by the entry that it `follows`
 ]
 ApprovalState = Literal["pending", "approved", "rejected", "used"]
 TransactionState = Literal["open", "paused", "committed", "undoing", "undone", "parked"]
-TurnState = Literal["running", "paused", "dropped", "done"]
 
 
 @dataclass(slots=True)
@@ -42,7 +42,7 @@ class Entry(Record):
     """One write in the ledger. Its id is the call's identity."""
 
     TABLE = "entries"
-    INDEXES = ("unsettled", "same_call", "same_tool", "once", "session", "transaction")
+    INDEXES = ("listing", "same_call", "same_tool", "once", "session", "transaction")
 
     state: EntryState
     tool: str
@@ -67,6 +67,10 @@ class Entry(Record):
     """The result, as JSON text."""
     error: list[str] | None = None
     """The code and message that the model got."""
+    notes: list[str] | None = None
+    degraded: bool = False
+    in_flight: bool = False
+    """Its outcome is unknown, and the tool is still running in its holder's process."""
     delivered: bool = False
     lost: bool = False
     """The caller left, or was told that the outcome is unknown."""
@@ -74,8 +78,8 @@ class Entry(Record):
     follows: str | None = None
     approval: str | None = None
     settled_by: str | None = None
-    unsettled: str | None = None
-    """The state, while it is running or unknown."""
+    listing: str | None = None
+    """Where operators find it: "unsettled", or "once" and its tool."""
     same_call: str | None = None
     """Set while identical calls must look at this entry."""
     same_tool: str | None = None
@@ -138,6 +142,8 @@ class SessionRecord(Record):
 
     turn_count: int = 0
     last_turn: str | None = None
+    transaction: str | None = None
+    """Its latest transaction, until that has ended."""
     awaited: list[str] = field(default_factory=list)
     """Approvals whose decision the model has yet to hear."""
     notes: list[str] = field(default_factory=list)
@@ -151,8 +157,8 @@ class TurnRecord(Record):
     INDEXES = ("session",)
 
     session: str
+    dialect: str
     number: int
-    state: TurnState
     steps: list[Any]
     """For each answered call: id, tool, arguments as JSON text, error code, content."""
     resumable: dict[str, Any] | None = None

@@ -1,0 +1,137 @@
+"""A turn's record in the store: what makes it resumable, and what it brings back for the model."""
+
+import asyncio
+import os
+from collections.abc import Callable, Collection, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+from toolrail.core import faults
+from toolrail.core.call import Origin
+from toolrail.core.result import Json, Result
+from toolrail.core.tasks import spawn
+from toolrail.engine import rollback
+from toolrail.engine.runtime import Runtime
+from toolrail.policies import ledger_answers
+from toolrail.store import StoreError, ledger, turns
+from toolrail.store.records import TurnRecord
+
+T = TypeVar("T")
+
+NEWS_SECONDS = 1.0
+"""How long a turn without writes waits for the store. Later news comes with the next turn."""
+
+
+class PastCall(NamedTuple):
+    """One answered call of a session."""
+
+    call_id: str
+    name: str
+    arguments_json: str | None
+    code: str | None
+    """The error code, or None if it succeeded."""
+    content: str
+
+
+class Journal:
+    def __init__(self, runtime: Runtime, origin: Origin, dialect: str, id: str | None) -> None:
+        now, conversation = runtime.clock.now(), origin.conversation
+        self.record = TurnRecord(
+            id or os.urandom(16).hex(),
+            conversation,
+            now,
+            now + runtime.limits.retention,
+            conversation,
+            dialect,
+            0,
+            [],
+        )
+        self._runtime = runtime
+        self._origin = origin
+
+    async def enter(self, resumable: Json, transaction_id: str | None) -> bool:
+        """Put a turn with writes on record before any of them runs. Returns if it was there."""
+        record, runtime = self.record, self._runtime
+        record.resumable = resumable
+        record.characters = resumable["characters"]
+        await self.tidy(transaction_id)
+        # Not synced: the first claim is, and takes this to disk with it.
+        return await self._run(turns.enter, record, runtime.terms())
+
+    async def leave(
+        self,
+        results: Sequence[Result],
+        delivered: Collection[str],
+        lost: Collection[str],
+        awaited: list[str],
+    ) -> list[str]:
+        """Record a turn with writes as it goes to the model. Returns notes for the model."""
+        runtime, terms = self._runtime, self._runtime.terms()
+        self._fill(results)
+        try:
+            news = await self._run(turns.leave, self.record, delivered, lost, awaited, terms)
+        except StoreError as error:
+            faults.report("The store could not record a turn", error)
+            runtime.owed.add(self.record.conversation, ledger.deliver, delivered, terms)
+            runtime.owed.add(self.record.conversation, ledger.lose, lost, terms)
+            return []
+        return self._worded(news)
+
+    async def lose(self, entry_ids: Collection[str]) -> None:
+        runtime = self._runtime
+        await runtime.owed.ensure(
+            self.record.conversation, False, ledger.lose, entry_ids, runtime.terms()
+        )
+
+    def file(self, results: Sequence[Result]) -> None:
+        """Record a turn without writes, and do not wait."""
+        self._fill(results)
+        runtime = self._runtime
+        runtime.store.submit(
+            self.record.conversation, False, turns.enter, self.record, runtime.terms()
+        )
+
+    async def news(self, transaction_id: str | None) -> list[str]:
+        """Notes for the model. A store that is down holds them up only for a moment."""
+        looking = spawn(self._run(turns.has_news, self.record.conversation, transaction_id))
+        self._runtime.stragglers.keep(looking)
+        looking.add_done_callback(lambda task: task.cancelled() or task.exception())
+        try:
+            if not looking.done():
+                await asyncio.wait([looking], timeout=NEWS_SECONDS)
+            if not (looking.done() and looking.result()):
+                return []
+            await self.tidy(transaction_id)
+            terms = self._runtime.terms()
+            return self._worded(
+                await self._run(turns.collect_news, self.record.conversation, [], terms)
+            )
+        except StoreError as error:
+            faults.report("The store could not be asked for a session's news", error)
+            return []
+
+    async def tidy(self, transaction_id: str | None) -> None:
+        """Roll back the transaction that the session has left behind, if there is one."""
+        runtime, conversation = self._runtime, self.record.conversation
+        if not runtime.can_pause:
+            return
+        if id := await self._run(turns.left_behind, conversation, transaction_id):
+            reason = "the conversation went on before it was complete"
+            ending = await rollback.end(runtime, self._origin, id, "undoing", reason)
+            if ending.note:
+                await self._run(turns.add_notes, conversation, [ending.note], runtime.terms())
+
+    def _fill(self, results: Sequence[Result]) -> None:
+        record, characters = self.record, 0
+        steps = record.steps = []
+        for result in results:
+            error, arguments, content = result.error, result.arguments_json, result.content
+            steps.append((result.call_id, result.name, arguments, error and error.code, content))
+            characters += len(content) + len(arguments or "")
+        record.characters += characters
+
+    def _worded(self, news: turns.News) -> list[str]:
+        now = self._runtime.clock.now()
+        return [*news.notes, *(ledger_answers.decision(made, now) for made in news.decisions)]
+
+    async def _run(self, work: Callable[..., T], *args: Any) -> T:
+        return await self._runtime.store.run(self.record.conversation, False, work, *args)

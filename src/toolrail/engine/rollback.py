@@ -1,0 +1,121 @@
+"""Transactions: their writes stand together, or are undone in reverse order."""
+
+import asyncio
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from toolrail.core.call import Call, Origin
+from toolrail.core.events import Preparing
+from toolrail.core.tasks import spawn
+from toolrail.engine.runtime import Runtime
+from toolrail.store import StoreError, ledger, transactions
+from toolrail.store.records import Entry, TransactionRecord, TransactionState
+
+ARGUMENTS_SHOWN = 200
+STEPS_LISTED = 20
+
+
+class Ending(NamedTuple):
+    record: TransactionRecord
+    log: Sequence[Entry] = ()
+    """Its writes, if it was rolled back."""
+
+    @property
+    def note(self) -> str | None:
+        """What the model must know of a rollback."""
+        lists = (
+            ("These writes were undone", ("undone",)),
+            ("These are still in effect", ("succeeded",)),
+            ("These may or may not have taken effect", ledger.OPEN_STATES),
+        )
+        sentences = [
+            f"{lead}: {_listed(entries)}."
+            for lead, states in lists
+            if (entries := [entry for entry in self.log if entry.state in states])
+        ]
+        if not sentences:
+            return None
+        if self.record.state == "parked":
+            sentences.append("An operator must settle the rest. Tell the user; do not redo it.")
+        return " ".join([f"The transaction failed, because {self.record.reason}.", *sentences])
+
+
+def _listed(entries: Sequence[Entry]) -> str:
+    shown = [f"{e.tool}({e.arguments:.{ARGUMENTS_SHOWN}})" for e in entries[:STEPS_LISTED]]
+    more = len(entries) - len(shown)
+    return ", ".join(shown) + (f" and {more} more" if more else "")
+
+
+async def begin(runtime: Runtime, origin: Origin, id: str, spans_turns: bool) -> None:
+    terms = runtime.terms()
+    record = TransactionRecord(
+        id=id,
+        conversation=origin.conversation,
+        created_at=terms.now,
+        expires_at=None,
+        state="open",
+        caller_id=origin.caller.id if origin.caller else None,
+        scopes=sorted(origin.scopes),
+        session_id=origin.session_id,
+        holder=runtime.store.holder,
+        spans_turns=spans_turns,
+    )
+    await runtime.store.run(origin.conversation, False, transactions.begin, record, terms)
+
+
+async def end(
+    runtime: Runtime, origin: Origin, id: str, wanted: TransactionState, reason: str | None = None
+) -> Ending:
+    """Commit, pause or roll back. Once begun, this goes on even if its caller leaves."""
+    task = spawn(_end(runtime, origin, id, wanted, reason))
+    runtime.background.keep(task)
+    return await asyncio.shield(task)
+
+
+async def _end(
+    runtime: Runtime, origin: Origin, id: str, wanted: TransactionState, reason: str | None
+) -> Ending:
+    store, conversation = runtime.store, origin.conversation
+    concluding = (transactions.conclude, id, wanted, reason, store.holder, runtime.terms())
+    ending = (transactions.end_rollback, id, runtime.terms())
+    try:
+        record = await store.run(conversation, True, *concluding)
+        if record.state in ("committed", "paused"):
+            return Ending(record)
+        if record.state == "undoing":
+            await _undo_all(runtime, origin, id)
+        return Ending(*await store.run(conversation, True, *ending))
+    except StoreError:
+        # Once the store is back, this commits it, or parks it where an operator will see it.
+        runtime.owed.add(conversation, *concluding)
+        runtime.owed.add(conversation, *ending)
+        raise
+
+
+async def _undo_all(runtime: Runtime, origin: Origin, id: str) -> None:
+    async def read_log() -> list[Entry]:
+        now = runtime.clock.now()
+        return await runtime.store.run(origin.conversation, False, transactions.steps, id, now)
+
+    for entry in await read_log():
+        if entry.state in ledger.OPEN_STATES:
+            await runtime.find_out(entry, origin)
+    log = await read_log()
+    if any(entry.state in ledger.OPEN_STATES for entry in log):
+        return  # it may even have succeeded, so undoing the rest would be a guess
+    for entry in reversed(log):
+        if entry.state == "succeeded" and await _undo(runtime, origin, entry):
+            await runtime.store.run(
+                origin.conversation, True, transactions.mark_undone, entry.id, runtime.terms()
+            )
+
+
+async def _undo(runtime: Runtime, origin: Origin, entry: Entry) -> bool:
+    """An undo is a write in the ledger like any other, so it too runs at most once."""
+    route = runtime.undoable.get(entry.tool)
+    if route is None:
+        return False
+    call = Call(f"undo_{entry.call_id}", route.tool.name, route.tool, entry.arguments, origin)
+    call.key, call.transaction_id, call.undoing = entry.id, entry.transaction, entry.value or "null"
+    call.emit(Preparing)
+    return (await route.run(call)).ok

@@ -1,0 +1,83 @@
+"""Turns what the model sent into steps, and starts reads while the stream is still arriving."""
+
+from collections.abc import Sequence
+
+from toolrail.core.call import Call, Origin, TurnState
+from toolrail.core.events import Preparing
+from toolrail.core.result import Result
+from toolrail.dialects import ModelCall
+from toolrail.engine.runtime import Runtime
+from toolrail.engine.scheduler import Scheduler, Step
+
+EARLY_STARTS = 2
+"""A call that keeps changing waits for the end of the stream after this many starts."""
+
+
+class Steps:
+    def __init__(self, runtime: Runtime, origin: Origin, transaction_id: str | None) -> None:
+        self.state = TurnState()
+        self.scheduler = Scheduler()
+        self.too_large: str | None = None
+        """Why the whole turn is refused, if it is."""
+        self._runtime = runtime
+        self._origin = origin
+        self._transaction_id = transaction_id
+        self._early: dict[int, tuple[Step, int]] = {}
+        self._announced = 0
+
+    def start_early(self, calls: list[ModelCall]) -> None:
+        calls = calls[: self._runtime.limits.turn_calls]
+        if self._runtime.events.subscriptions:
+            for position in range(self._announced, len(calls)):
+                self._step(position, calls[position])
+        for position, sent in enumerate(calls):
+            step, starts = self._early.get(position, (None, 0))
+            if step is not None and _is_same(step.call, sent):
+                continue
+            if not self._runtime.catalog.is_read(sent.name):
+                return  # a write, or a name that may yet grow into one
+            if sent.whole and starts < EARLY_STARTS:
+                if step is not None:
+                    self.scheduler.drop(step)
+                step = self._step(position, sent)
+                self._early[position] = (step, starts + 1)
+                self.scheduler.start_early(step)
+
+    def final(self, calls: list[ModelCall]) -> list[Step]:
+        """A step for each call, keeping the early starts that still hold."""
+        steps = [self._step(position, sent) for position, sent in enumerate(calls)]
+        if self._early:
+            first_write = next(
+                (n for n, step in enumerate(steps) if step.route.ordered), len(steps)
+            )
+            for position, (early, _) in self._early.items():
+                if position < first_write and _is_same(early.call, calls[position]):
+                    steps[position] = early
+                else:
+                    self.scheduler.drop(early)
+        return steps
+
+    def over_limit(self, step: Step, earlier: Sequence[Result]) -> Result | None:
+        if self.too_large:
+            return step.call.refuse("too_large", f"{self.too_large} Send less at once.")
+        if step.call.position >= (limit := self._runtime.limits.turn_calls):
+            return step.call.refuse("too_large", f"a turn takes {limit} calls. Make it next turn.")
+        return None
+
+    def _step(self, position: int, sent: ModelCall) -> Step:
+        route = self._runtime.catalog.find(sent.name)
+        call = Call(sent.id, sent.name, route.tool, sent.arguments, self._origin)
+        call.turn, call.position = self.state, position
+        if sent.cut:
+            call.cut = True
+        if self._transaction_id:
+            call.transaction_id = self._transaction_id
+        if self._runtime.events.subscriptions and position >= self._announced:
+            self._announced = position + 1
+            call.emit(Preparing)
+        return Step(route, call)
+
+
+def _is_same(call: Call, sent: ModelCall) -> bool:
+    now = (sent.id, sent.name, sent.arguments, sent.cut)
+    return (call.id, call.name, call.sent, call.cut) == now

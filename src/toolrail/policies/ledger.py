@@ -1,0 +1,329 @@
+"""The ledger's place in a call's path: replay, claim, run, record.
+
+The rules themselves are in `store.ledger`, and the wording in `ledger_answers`.
+"""
+
+import asyncio
+import os
+from collections.abc import Awaitable, Iterable
+from functools import cached_property
+from typing import Any, TypeVar
+
+from toolrail.arguments import Parameters
+from toolrail.core import faults
+from toolrail.core.call import Call, Handler, Origin, Policy
+from toolrail.core.result import Result
+from toolrail.core.tool import Tool
+from toolrail.policies import ledger_answers as answers
+from toolrail.policies.approval import Approval
+from toolrail.policies.base import Host, Stage
+from toolrail.policies.once import Once
+from toolrail.policies.reconcile import Reconcile
+from toolrail.policies.turn_writes import TurnWrites, sent_digest
+from toolrail.results.return_type import ReturnType
+from toolrail.store import StoreError, ledger
+from toolrail.store.base import Transaction
+from toolrail.store.ledger import Outcome, Terms, Verdict
+from toolrail.store.records import Entry
+
+T = TypeVar("T")
+
+CLAIM_SLACK = 120.0
+"""Added to a claim's timeouts, for queues and backoff. Past that, others count it as unknown."""
+POLL_SECONDS = (0.002, 0.05)
+"""A second claimant looks again after the first pause, doubling up to the second."""
+
+
+def first_of(kind: type[T], policies: Iterable[object]) -> T | None:
+    return next((policy for policy in policies if isinstance(policy, kind)), None)
+
+
+class Ledger:
+    """Guards one tool's calls."""
+
+    def __init__(
+        self, tool: Tool[..., Any], policies: list[object], parameters: Parameters, host: Host
+    ) -> None:
+        once = first_of(Once, policies)
+        self._tool = tool
+        self._host = host
+        self._store = host.store
+        self._canonical = parameters.canonical
+        self._once_key = once.key_function(tool, host) if once else None
+        self._approval = first_of(Approval, policies)
+        self._reconcile = first_of(Reconcile, policies)
+        self._declared = tool.effect == "write"
+        self._repeatable = tool.idempotent or not tool.writes
+        self._claim_life = tool.timeout * (3 if self._repeatable else 1) + CLAIM_SLACK
+
+    @property
+    def links(self) -> list[tuple[Stage, Policy]]:
+        return [
+            (Stage.DELIVERY, self._deliver),
+            (Stage.REPLAY, self._replay),
+            (Stage.LEDGER, self._claim_and_run),
+        ]
+
+    def fingerprint(self, arguments: dict[str, Any]) -> str:
+        return ledger.digest(self._canonical(arguments))
+
+    async def find_out(self, entry: Entry, origin: Origin | None) -> Entry | None:
+        """Wait for a running entry, and reconcile an unknown one. Returns it as it is then."""
+        current = await self._wait(entry)
+        if current and current.state == "unknown" and await self._reconciled(current, origin):
+            return await self._refresh(current.conversation, current.id)
+        return current
+
+    @cached_property
+    def _return_type(self) -> ReturnType:
+        return ReturnType(self._tool)
+
+    async def _deliver(self, call: Call, proceed: Handler) -> Result:
+        """A turn delivers its outcomes together, when it ends. A lone call does so here."""
+        heard = False
+        try:
+            result = await proceed(call)
+            heard = result.error is None or result.error.code != "outcome_unknown"
+            return result
+        except StoreError as error:
+            return answers.store_down(call, faults.report("The ledger is out of reach", error))
+        finally:
+            if call.entry_id is not None and call.turn is None:
+                conversation, ids = call.origin.conversation, (call.entry_id,)
+                if heard:
+                    self._store.submit(conversation, False, ledger.deliver, ids, self._host.terms())
+                else:
+                    await self._host.owed.ensure(
+                        conversation, False, ledger.lose, ids, self._host.terms()
+                    )
+
+    def _replay(self, call: Call, proceed: Handler) -> Awaitable[Result]:
+        if call.key is None or (call.turn is not None and TurnWrites.of(call.turn).is_new):
+            return proceed(call)
+        return self._look_up(call, proceed)
+
+    async def _look_up(self, call: Call, proceed: Handler) -> Result:
+        """Comes before validation and rules, which may refuse now what they let run then."""
+        found = await self._find(call.origin.conversation, self._entry_id(call))
+        if found is None or (call.turn is None and found[0].sent != self._sent(call)):
+            return await proceed(call)
+        own, entry, arguments = found
+        if entry.state != "waiting":
+            call.arguments_json = entry.arguments
+            if result := await self._follow(call, entry):
+                if call.turn is not None:
+                    TurnWrites.of(call.turn).note(call, own.fingerprint)
+                return result
+            call.arguments_json = None
+        call.raw, call.cut = arguments, False
+        return await proceed(call)
+
+    async def _find(self, conversation: str, id: str) -> tuple[Entry, Entry, str] | None:
+        if self._host.owed.backlog:
+            await self._host.owed.pay()
+        now = self._host.clock.now()
+        return await self._store.run(conversation, False, ledger.look_up, id, now)
+
+    async def _claim_and_run(self, call: Call, proceed: Handler) -> Result:
+        fingerprint = self.fingerprint(call.arguments)
+        writes = TurnWrites.of(call.turn) if call.turn else None
+        if writes and self._tool.writes and (twin := writes.twin(call, fingerprint)):
+            return answers.twice_in_a_turn(call, twin)
+        verdict = await self._claim(call, fingerprint, writes)
+        while verdict.kind != "run":
+            if result := await self._answer(call, verdict, writes):
+                if writes and verdict.kind == "follow":
+                    writes.note(call, fingerprint)
+                return result
+            verdict = await self._claim(call, fingerprint, writes)
+        entry = verdict.entry
+        id, run, conversation = entry.id, entry.runs, entry.conversation
+        call.entry_id, call.idempotency_key = id, entry.idempotency_key
+        try:
+            result = await proceed(call)
+        except BaseException:
+            await self._abandon(call, id, run)
+            raise
+        if not call.attempts:
+            await self._abandon(call, id, run)
+            return result if run == 1 or not self._tool.writes else answers.unknown(call)
+        if writes:
+            writes.note(call, fingerprint)
+        outcome = Outcome.of(result)
+        if outcome.state == "failed" and run > 1 and self._tool.writes:
+            outcome, result = Outcome("unknown"), answers.unknown(call)
+        settling = (ledger.settle, id, run, outcome, bool(call.late), self._host.terms())
+        try:
+            await self._host.owed.ensure(conversation, True, *settling)
+        finally:
+            for late in call.late:
+                self._record_when_done(call, id, run, late)
+        if outcome.state == "unknown" and self._reconcile is not None:
+            return await self._after_reconciling(call, id) or result
+        return result
+
+    async def _claim(self, call: Call, fingerprint: str, writes: TurnWrites | None) -> Verdict:
+        host, origin, keyed = self._host, call.origin, call.key is not None
+        conditions = host.terms()
+        if self._approval is not None:
+            await self._approval.judge(call, conditions, host)
+        conditions.keyed, conditions.idempotent = keyed, self._repeatable
+        conditions.holds = self._tool.writes and (writes is not None or not keyed)
+        id = self._entry_id(call) if keyed else os.urandom(16).hex()
+        new = Entry(
+            id,
+            origin.conversation,
+            conditions.now,
+            None,
+            "running",
+            self._tool.name,
+            call.id,
+            origin.caller.id if origin.caller else None,
+            origin.session_id,
+            call.arguments_json or "{}",
+            fingerprint,
+            self._declared,
+            id,
+            self._store.holder,
+            conditions.now + self._claim_life,
+        )
+        if self._once_key is not None:
+            new.once = self._once_key(call.arguments)
+        if writes is not None:
+            conditions.answered, new.session = writes.answered, origin.conversation
+            new.transaction = call.transaction_id if self._tool.writes else None
+        elif keyed:
+            new.sent = self._sent(call)
+        if host.owed.backlog:
+            await host.owed.pay()
+        outcome: list[Verdict] = []
+        try:
+            return await self._store.run(new.conversation, True, _claim, new, conditions, outcome)
+        except (StoreError, asyncio.CancelledError) as error:
+            # The claim may stand, though the tool will not start.
+            if outcome and outcome[-1].kind == "run":
+                entry = outcome[-1].entry
+                releasing = (ledger.release, entry.id, new.holder, entry.runs, conditions)
+                if isinstance(error, StoreError):
+                    host.owed.add(new.conversation, *releasing)
+                else:
+                    await host.owed.ensure(new.conversation, False, *releasing)
+            raise
+
+    async def _answer(
+        self, call: Call, verdict: Verdict, writes: TurnWrites | None
+    ) -> Result | None:
+        """The answer to a call that may not run, or None if it should claim again."""
+        kind, entry, approval = verdict
+        if kind == "follow":
+            return await self._follow(call, entry)
+        if kind == "stale":
+            return None
+        if kind == "once" and entry.state == "running":
+            await self._wait(entry)
+            return None
+        if kind in ("once", "blocked"):
+            if entry.state == "unknown" and await self._reconciled(entry, call.origin):
+                return None
+            earlier = self._stored(call, entry) if entry.state == "succeeded" else None
+            if kind == "once":
+                return answers.once_taken(call, entry, self.fingerprint(call.arguments), earlier)
+            call.entry_id = entry.id if earlier else None
+            return answers.blocked(call, entry, earlier)
+        if approval is None:
+            return answers.key_reused(call) if kind == "key_reused" else answers.closed(call)
+        if kind == "rejected":
+            return answers.rejected(call, approval)
+        if writes is not None:
+            writes.pending = approval
+        call.notice("approval", id=approval.id)
+        return answers.pending(call, approval)
+
+    async def _follow(self, call: Call, entry: Entry) -> Result | None:
+        """Answer with an earlier run's outcome. None if the call should claim in its place."""
+        current = await self.find_out(entry, call.origin)
+        if current is None or current.state in ("waiting", "cleared"):
+            return None
+        if current.state == "unknown" and self._repeatable:
+            return None
+        call.entry_id = current.id
+        call.notice("replay", state=current.state)
+        return self._stored(call, current)
+
+    async def _wait(self, entry: Entry | None) -> Entry | None:
+        pause, longest = POLL_SECONDS
+        while entry is not None and entry.state == "running":
+            await asyncio.sleep(pause)  # real time, since the first claimant may be anywhere
+            pause = min(pause * 2, longest)
+            entry = await self._refresh(entry.conversation, entry.id)
+        return entry
+
+    async def _refresh(self, conversation: str, id: str) -> Entry | None:
+        found = await self._find(conversation, id)
+        return found[1] if found else None
+
+    async def _reconciled(self, entry: Entry, origin: Origin | None) -> bool:
+        return self._reconcile is not None and await self._reconcile.settle(
+            entry, self._tool, self._host, origin
+        )
+
+    async def _after_reconciling(self, call: Call, id: str) -> Result | None:
+        try:
+            entry = await self._refresh(call.origin.conversation, id)
+            if entry and entry.state == "unknown":
+                entry = await self.find_out(entry, call.origin)
+        except StoreError:
+            return None
+        if entry is None or entry.state in ledger.OPEN_STATES:
+            return None
+        return self._stored(call, entry).replace(replayed=False)
+
+    def _stored(self, call: Call, entry: Entry) -> Result:
+        return answers.stored(call, entry, self._return_type)
+
+    async def _abandon(self, call: Call, id: str, run: int) -> None:
+        """The call never started, or its caller has left."""
+        conditions, conversation = self._host.terms(), call.origin.conversation
+        ensure = self._host.owed.ensure
+        if not call.attempts or not self._tool.writes:
+            call.entry_id = None
+            await ensure(
+                conversation, False, ledger.release, id, self._store.holder, run, conditions
+            )
+            return
+        try:
+            if any(not late.done() for late in call.late):
+                deadline = conditions.now + self._tool.timeout
+                await ensure(conversation, False, ledger.lose, (id,), conditions, deadline)
+            else:
+                unknown = Outcome("unknown")
+                await ensure(conversation, True, ledger.settle, id, run, unknown, False, conditions)
+        finally:
+            for late in call.late:
+                self._record_when_done(call, id, run, late)
+
+    def _record_when_done(
+        self, call: Call, id: str, run: int, late: asyncio.Future[Result]
+    ) -> None:
+        def record(_: object) -> None:
+            outcome = Outcome("unknown") if late.cancelled() else Outcome.of(late.result())
+            if outcome.state == "failed" and call.attempts > 1:
+                outcome = Outcome("unknown")  # another attempt may have gone through
+            in_flight = any(not other.done() for other in call.late)
+            settling = (ledger.settle, id, run, outcome, in_flight, self._host.terms())
+            self._store.submit(call.origin.conversation, True, *settling)
+            call.notice("late_result", state=outcome.state)
+
+        late.add_done_callback(record)
+
+    def _entry_id(self, call: Call) -> str:
+        return ledger.entry_id(call.origin.conversation, self._tool.name, call.key or "")
+
+    def _sent(self, call: Call) -> str:
+        return sent_digest(call.sent, self._host.limits)
+
+
+def _claim(tx: Transaction, new: Entry, conditions: Terms, outcome: list[Verdict]) -> Verdict:
+    """Keeps the verdict where the caller can see it even if the commit is never confirmed."""
+    outcome.append(ledger.claim(tx, new, conditions))
+    return outcome[-1]
