@@ -1,5 +1,6 @@
 """Where a tool runs, and one attempt at running it under a timeout."""
 
+from collections.abc import Callable
 from typing import Any
 
 from toolrail.core.tool import Tool
@@ -7,8 +8,20 @@ from toolrail.runners.base import Runner, RunnerHost
 from toolrail.runners.task import TaskRunner
 from toolrail.runners.thread import ThreadRunner
 
+guard: Callable[[Runner], Runner] | None = None
+"""Set in a worker process, to wrap the runners of any engine that a tool's file makes there."""
+
 
 def runner_for(tool: Tool[..., Any], context_name: str | None, host: RunnerHost) -> Runner:
+    runner = _choose(tool, context_name, host)
+    return guard(runner) if guard else runner
+
+
+def _choose(tool: Tool[..., Any], context_name: str | None, host: RunnerHost) -> Runner:
+    if tool.run == "process":
+        from toolrail.runners.process.runner import ProcessRunner
+
+        return ProcessRunner(tool, context_name, host)
     if tool.run == "task":
-        return TaskRunner(tool.function, context_name)
+        return TaskRunner(tool.function, context_name, host.limits.write_grace)
     return ThreadRunner(tool.function, context_name, host.limits.threads_per_tool)
