@@ -1,0 +1,113 @@
+"""Turns a SOURCE on the command line into an engine."""
+
+import inspect
+import sys
+import sysconfig
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stdout
+from importlib.machinery import SourceFileLoader
+from importlib.util import find_spec, module_from_spec, spec_from_loader
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import click
+
+from toolrail.core.errors import DefinitionError
+from toolrail.core.tool import Tool
+from toolrail.engine.engine import Engine
+
+Adjust = Callable[[dict[str, Any]], None]
+"""Edits the arguments of `Engine(...)`, by name, before the engine is made."""
+
+
+class SourceError(click.ClickException):
+    exit_code = 2
+
+
+def load_engine(path: Path, adjust: Adjust = lambda _: None) -> Engine:
+    """A Python file's `Engine`, else an engine of its tools."""
+    if path.suffix != ".py" or not path.is_file():
+        raise SourceError(f"{path} is not a Python file. Give the .py file that has your tools.")
+    try:
+        # A command's own output may be read by a program.
+        with _adjusted_engines(adjust), redirect_stdout(sys.stderr):
+            return _engine_of(vars(_run(path.resolve())), path)
+    except SourceError:
+        raise
+    except (Exception, SystemExit) as error:
+        raise SourceError(_explain(error, path)) from error
+
+
+def _run(path: Path) -> ModuleType:
+    # Siblings come before installed packages, but a `queue.py` must not hide the standard one.
+    standard = sysconfig.get_path("stdlib")
+    sys.path.insert(sys.path.index(standard) + 1 if standard in sys.path else 0, str(path.parent))
+    name = path.stem.replace(".", "_")
+    while name in sys.modules or not _would_import(name, path):
+        name += "_"
+    loader = SourceFileLoader(name, str(path))
+    spec = spec_from_loader(name, loader)
+    assert spec is not None  # it is given a loader
+    module = sys.modules[name] = module_from_spec(spec)
+    loader.exec_module(module)
+    return module
+
+
+def _would_import(name: str, path: Path) -> bool:
+    """Whether the name is free for this file."""
+    spec = find_spec(name)
+    return spec is None or spec.origin == str(path)
+
+
+def _engine_of(names: dict[str, Any], path: Path) -> Engine:
+    if isinstance(named := names.get("engine"), Engine):
+        return named
+    engines = {value: name for name, value in names.items() if isinstance(value, Engine)}
+    if len(engines) > 1:
+        raise SourceError(
+            f"{path} has several engines ({', '.join(engines.values())}). "
+            "Name the one to use `engine`."
+        )
+    if engines:
+        return next(iter(engines))
+    tools = dict.fromkeys(
+        item
+        for value in names.values()
+        for item in (value if isinstance(value, list | tuple) else [value])
+        if isinstance(item, Tool)
+    )
+    if not tools:
+        raise SourceError(
+            f"{path} has no Engine and no tools at its top level. Mark functions with @tool, "
+            "or add `engine = Engine([...])`."
+        )
+    return Engine(list(tools))
+
+
+@contextmanager
+def _adjusted_engines(adjust: Adjust) -> Iterator[None]:
+    """A copy made afterwards would come too late: the file's own store would be open by then."""
+    original = Engine.__init__
+
+    def init(*args: Any, **kwargs: Any) -> None:
+        arguments = inspect.signature(original).bind(*args, **kwargs).arguments
+        adjust(arguments)
+        original(**arguments)
+
+    Engine.__init__ = init  # type: ignore[method-assign]
+    try:
+        yield
+    finally:
+        Engine.__init__ = original  # type: ignore[method-assign]
+
+
+def _explain(error: BaseException, path: Path) -> str:
+    frames = traceback.extract_tb(error.__traceback__)
+    lines = [frame.lineno for frame in frames if frame.filename == str(path.resolve())]
+    where = f"{path}:{lines[-1]}" if lines else str(path)
+    if isinstance(error, SystemExit):
+        return f'{where}: it exits when loaded. Put that code under `if __name__ == "__main__":`.'
+    kind = "" if isinstance(error, DefinitionError) else f"{type(error).__name__}: "
+    return f"{where}: {kind}{error}"

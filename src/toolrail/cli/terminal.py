@@ -1,0 +1,39 @@
+"""Puts text from models and tools on a terminal, where it must stay text."""
+
+import logging
+import os
+import unicodedata
+from typing import TextIO
+
+import click
+
+SHORT = 160
+"""Characters shown of a result, an error or a model's words."""
+_JOINERS = "\u200c\u200d"  # part of ordinary Persian, Indic and emoji text
+
+
+def one_line(text: object, limit: int | None = SHORT) -> str:
+    """Shorten, and spell out whatever could move the cursor or reorder what is shown."""
+    whole = str(text)
+    shown = "".join(map(_visible, whole[:limit]))
+    return shown if limit is None or len(whole) <= limit else f"{shown}..."
+
+
+def _visible(character: str) -> str:
+    if character.isprintable() or unicodedata.category(character) == "Zs" or character in _JOINERS:
+        return character
+    return character.encode("unicode_escape").decode()
+
+
+def write(line: str, out: TextIO) -> None:
+    """Write one line. Its styles are kept only on a terminal."""
+    encoding = out.encoding or "utf-8"
+    line = line.encode(encoding, "backslashreplace").decode(encoding)
+    click.echo(line, out, color=out.isatty() and not os.environ.get("NO_COLOR"))
+
+
+class LogFormatter(logging.Formatter):
+    """A traceback may quote a model's arguments."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        return "\n".join(one_line(line, None) for line in super().format(record).split("\n"))
