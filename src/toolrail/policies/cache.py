@@ -1,0 +1,165 @@
+"""Reuses a read's answer, and forgets it when a write makes it stale."""
+
+import asyncio
+from collections.abc import Hashable
+from typing import Any
+
+from toolrail.core.call import Call, Handler, Policy
+from toolrail.core.clock import Clock
+from toolrail.core.errors import DefinitionError
+from toolrail.core.result import Result
+from toolrail.core.tasks import Signal
+from toolrail.core.tool import Tool
+from toolrail.policies.answers import (
+    Answers,
+    Keeping,
+    Key,
+    Snapshot,
+    answers_of,
+    open_answers,
+    viewer,
+)
+from toolrail.policies.base import BuiltIn, Host, Stage
+from toolrail.policies.fitting import unknown_name, unless_read
+
+# These refuse one call, and say nothing of an identical one from another turn or session.
+_OWN_REFUSALS = ("over_budget", "rate_limited")
+
+
+class Cache(Keeping):
+    """Answer a repeated read from memory, and let identical calls in flight share one run.
+
+    Args:
+        ttl: Seconds that a success is kept. Failures and degraded values never are.
+        key: Which arguments count, as in "weather_{city_id}". The default is all of them.
+        shared: The answer does not depend on who asks, so callers may see each other's.
+        max_entries: For each tool. The least recently used go first.
+        max_characters: For each tool, over all its entries.
+    """
+
+    stage = Stage.CACHE
+
+    def unfit(self, tool: Tool[..., Any]) -> str | None:
+        return unless_read(tool, "a cached write would report success without taking effect")
+
+    def attach(self, tool: Tool[..., Any], host: Host) -> Policy | None:
+        answers = open_answers(self, tool, host)
+        return None if answers is None else _ToolCache(answers, host.clock).run
+
+
+class _Flight:
+    """A run that identical calls wait for."""
+
+    snapshot: Snapshot | None = None
+    """None if the run was cancelled or refused. One of those waiting then takes over."""
+    good = False
+
+    def __init__(self, leader: Call, ticket: int) -> None:
+        self.ticket = ticket
+        self.viewer = viewer(leader)
+        self.loop = asyncio.get_running_loop()
+        self.ended = Signal()
+
+
+class _ToolCache:
+    def __init__(self, answers: Answers, clock: Clock) -> None:
+        self._answers = answers
+        self._clock = clock
+        self._flights: dict[Hashable, _Flight] = {}
+
+    async def run(self, call: Call, proceed: Handler) -> Result:
+        answers = self._answers
+        key = answers.key(call)
+        lane: Hashable = key
+        while True:
+            with answers.lock:
+                if hit := answers.get(key):
+                    break
+                flight = self._flights.get(lane)
+                leads = flight is None or not self._may_join(flight)
+                if flight is None or leads:
+                    flight = self._flights[lane] = _Flight(call, answers.ticket())
+            if leads:
+                return await self._lead(call, proceed, key, lane, flight)
+            await self._follow(call, flight)
+            if flight.snapshot is None:
+                continue
+            if flight.good or flight.viewer == viewer(call):
+                call.notice("cache", outcome="joined")
+                return flight.snapshot.answer(call)
+            # A failure or a fallback may be private to the leader. Each caller finds its own.
+            lane = (key, viewer(call))
+        snapshot, age = hit
+        call.notice("cache", outcome="hit", age=age)
+        return snapshot.answer(call)
+
+    def _may_join(self, flight: _Flight) -> bool:
+        return self._answers.is_current(flight.ticket) and flight.loop.is_running()
+
+    async def _follow(self, call: Call, flight: _Flight) -> None:
+        """Wait for the run to end, unless its event loop stops and leaves it hanging."""
+        ended = flight.ended.wait()
+        while not await self._clock.wait(ended, call.tool.timeout):
+            if not flight.loop.is_running():
+                return
+
+    async def _lead(
+        self, call: Call, proceed: Handler, key: Key, lane: Hashable, flight: _Flight
+    ) -> Result:
+        try:
+            call.notice("cache", outcome="miss")
+            result = await proceed(call)
+            if result.error is None or result.error.code not in _OWN_REFUSALS:
+                snapshot = Snapshot(result)
+                flight.good = result.ok and not result.degraded
+                flight.snapshot = snapshot
+                if flight.good:
+                    self._answers.put(key, snapshot, flight.ticket)
+            return result
+        finally:
+            with self._answers.lock:
+                if self._flights.get(lane) is flight:
+                    del self._flights[lane]
+            flight.ended.set()
+
+
+class Invalidate(BuiltIn):
+    """After this write, forget the named reads' cached and last good values, for all callers."""
+
+    stage = Stage.CACHE
+    stacks = True
+
+    def __init__(self, *reads: str) -> None:
+        if not reads or not all(isinstance(name, str) for name in reads):
+            raise DefinitionError(
+                'Invalidate takes the names of reads, as in Invalidate("get_order", "list_orders").'
+            )
+        self.reads = reads
+
+    def unfit(self, tool: Tool[..., Any]) -> str | None:
+        return None if tool.writes else "a read makes nothing stale. List it on the write."
+
+    def attach(self, tool: Tool[..., Any], host: Host) -> Policy:
+        for name in self.reads:
+            if name not in host.tools or host.tools[name].writes:
+                reads = [other.name for other in host.tools.values() if not other.writes]
+                raise DefinitionError(
+                    f"Invalidate on {tool.name!r} needs a read: {unknown_name(name, reads)}"
+                )
+
+        async def invalidate(call: Call, proceed: Handler) -> Result:
+            try:
+                return await proceed(call)
+            finally:
+                if call.attempts:
+                    self.forget(call, host)
+                for late in call.late:
+                    late.add_done_callback(lambda _: self.forget(call, host))
+
+        return invalidate
+
+    def forget(self, call: Call, host: Host) -> None:
+        for name in self.reads:
+            for answers in answers_of(name, host):
+                answers.clear()
+        call.notice("invalidate", tools=self.reads)

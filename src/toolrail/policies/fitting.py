@@ -1,0 +1,35 @@
+"""Checks that a policy fits the tool that it is attached to."""
+
+from collections.abc import Collection
+from typing import Any
+
+from toolrail.arguments.signature import Signature
+from toolrail.core.errors import DefinitionError
+from toolrail.core.tool import Tool
+from toolrail.policies.base import BuiltIn, Host
+
+
+def misfit(policy: BuiltIn, tool: Tool[..., Any], reason: str | None) -> bool:
+    """Like `BuiltIn.unfit`, for a reason that shows only in `attach`."""
+    if reason and policy in tool.policies:
+        raise DefinitionError(f"Tool {tool.name!r} cannot have {type(policy).__name__}: {reason}")
+    return bool(reason)
+
+
+def unless_read(tool: Tool[..., Any], danger: str) -> str | None:
+    if not tool.writes:
+        return None
+    return f'{danger}. Remove the policy, or declare effect="read" if the tool changes nothing.'
+
+
+def argument_names(tool: Tool[..., Any], host: Host) -> list[str]:
+    """The keys of `call.arguments`. Where a parameter has an alias, the schema differs."""
+    if tool.parameters is None:
+        return [p.name for p in Signature(tool.function, tool.namespace).parameters]
+    return list({name: None for option in host.parameters(tool).shape for name in option.names})
+
+
+def unknown_name(name: str, known: Collection[str]) -> str | None:
+    if name in known:
+        return None
+    return f"it names {name!r}, but the names there are: {', '.join(known) or 'none'}."
