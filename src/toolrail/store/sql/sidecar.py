@@ -12,6 +12,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 PRIVATE = 0o600
+HOLDER = re.compile("[0-9a-f]{16}")
 
 
 def connect(path: str, mode: str, timeout: float = 0) -> sqlite3.Connection:
@@ -52,6 +53,8 @@ class Sidecars:
     def is_alive(self, holder: str) -> bool:
         if holder == self._holder:
             return True
+        if not HOLDER.fullmatch(holder):
+            return False
         path = self._prefix + holder
         try:
             with closing(connect(path, "ro")) as probe:
@@ -76,11 +79,11 @@ class Sidecars:
 
     def _sweep(self) -> None:
         folder, prefix = os.path.split(self._prefix)
-        pattern = re.compile(re.escape(prefix) + "([0-9a-f]{16})")
         for name in os.listdir(folder):
+            holder = name.removeprefix(prefix)
             with suppress(sqlite3.Error):  # not ours to read, so not ours to remove
-                if (match := pattern.fullmatch(name)) and not self.is_alive(match[1]):
-                    self._remove(match[1])
+                if holder != name and HOLDER.fullmatch(holder) and not self.is_alive(holder):
+                    self._remove(holder)
 
     def _remove(self, holder: str) -> None:
         with suppress(OSError):  # a later sweep gets it
