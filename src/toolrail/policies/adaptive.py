@@ -79,6 +79,7 @@ class Governor:
         self._ceiling = slots.limit
         slots.resize(min(START, slots.limit))
         self._changed_at = -math.inf
+        self._trial_began = self._trial_ended = -math.inf
         self._rise = slots.limit
         self._fall = 1
         self._recent: deque[tuple[bool, bool]] = deque(maxlen=RECENT)  # (slow, failed)
@@ -105,8 +106,16 @@ class Governor:
             self._changed_at, self._excess = now, 0.0
             self._failures = self._attempts = 0
             self._latencies.clear()
+            if target > limit:
+                self._trial_began, self._trial_ended = now, math.inf
+            else:
+                self._trial_ended = min(self._trial_ended, now)
             self._slots.resize(target)
             return reason
+
+    def was_trial(self, started: float) -> bool:
+        """Whether an attempt ran under a raised limit that had not yet lasted a round."""
+        return self._trial_began <= started < self._trial_ended
 
     def _judge(self, limit: int, started: float, now: float, failed: bool) -> tuple[int, str]:
         self._recent.append((now - started > self._settings.serial_p90, failed))
@@ -133,8 +142,11 @@ class Governor:
         return (
             count >= FEWEST_RECENT
             and sum(slow for slow, _ in self._recent) > count / 10
-            and sum(failed for _, failed in self._recent) > count * self._settings.serial_errors
+            and self._recent_errors() > self._settings.serial_errors
         )
+
+    def _recent_errors(self) -> float:
+        return sum(failed for _, failed in self._recent) / len(self._recent)
 
     def _has_too_many_errors(self, failed: bool) -> bool:
         tolerated = 1 / self._price if self._wary else self._settings.errors
@@ -165,6 +177,7 @@ class Governor:
 
     def _end_round(self, limit: int, now: float) -> int:
         latencies, self._latencies = self._latencies, []
+        self._trial_ended = min(self._trial_ended, now)
         this = _Round.measure(limit, latencies)
         last, self._last = self._last, this
         # The first round at a limit misses its slowest calls, so it flatters that limit.
@@ -181,7 +194,7 @@ class Governor:
             return max(1, limit * 2 // 3)
         if now >= self._recovers_at or (self._owed <= 0 and now >= self._hold_ends):
             self._safe, self._owed, self._wary = self._ceiling, 0.0, False
-        if self._excess or limit >= self._safe:
+        if limit >= self._safe or self._excess or self._recent_errors() > self._settings.errors:
             return limit
         self._fall = min(self._rise, max(1, limit // 4), self._safe - limit)
         self._rise = 2 * self._fall

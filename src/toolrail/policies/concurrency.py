@@ -10,7 +10,7 @@ from toolrail.core.slots import Slots
 from toolrail.core.tool import Tool
 from toolrail.policies.adaptive import Adaptive, Governor
 from toolrail.policies.base import BuiltIn, Host, Stage
-from toolrail.policies.health import has_failed
+from toolrail.policies.health import Overload, has_failed
 from toolrail.policies.ranges import bad_setting, check_count, check_number
 from toolrail.policies.stacking import Stack, check_group, of_group
 
@@ -110,7 +110,11 @@ class _Gates(Stack[_Gate]):
         except BaseException as error:
             self._report(call, started, has_failed(call, before, error))
             raise
-        self._report(call, started, has_failed(call, before, result))
+        failed = has_failed(call, before, result)
+        self._report(call, started, failed)
+        if failed and any(g.governor and g.governor.was_trial(started) for g in self.limits):
+            # Finding the edge must not open the breaker.
+            return result.replace(error=Overload(**vars(result.error)))
         return result
 
     def _report(self, call: Call, started: float, failed: bool | None) -> None:

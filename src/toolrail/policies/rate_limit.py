@@ -17,6 +17,9 @@ from toolrail.policies.health import turn_away
 from toolrail.policies.ranges import bad_setting, check_count, check_duration, check_number
 from toolrail.policies.stacking import Stack, check_group, of_group
 
+SLACK = 0.05
+"""Seconds past its `wait` that a queued call may take, since timers fire a little late."""
+
 
 @dataclass(frozen=True)
 class RateLimit(BuiltIn):
@@ -164,7 +167,7 @@ class _Limiter(Stack[_Limit]):
 
     async def _take_turn(self, window: _Window, queue: Slots) -> bool:
         """Wait in line until there is room, and hold it. Returns False if that takes too long."""
-        clock, wait = self._clock, window.settings.wait
+        clock, wait = self._clock, window.settings.wait + SLACK
         end = clock.monotonic() + wait
         first = False
         try:

@@ -7,6 +7,7 @@ from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 from toolrail.core.call import Call, Handler, Policy
+from toolrail.core.clock import Clock
 from toolrail.core.result import Result
 from toolrail.core.tasks import CLEANUP_SECONDS, spawn, stop
 from toolrail.core.tool import Tool
@@ -73,7 +74,7 @@ class Retry(BuiltIn):
         attempts = self.attempts or (DEFAULT_ATTEMPTS if repeatable else 1)
         if attempts == 1 and self.deadline is None:
             return None
-        retrier = _Retrier(self, attempts, host)
+        retrier = _Retrier(self, attempts, host.clock)
         return retrier.run if self.deadline is None else retrier.run_to_deadline
 
 
@@ -86,10 +87,10 @@ class _Retrier:
     point where the interpreter can switch threads.
     """
 
-    def __init__(self, settings: Retry, attempts: int, host: Host) -> None:
+    def __init__(self, settings: Retry, attempts: int, clock: Clock) -> None:
         self._settings = settings
         self._attempts = attempts
-        self._host = host
+        self._clock = clock
         self._share = settings.budget or 0.0
         self._reserve = float(max(RESERVE, attempts)) if settings.budget else math.inf
         self._balance = self._reserve
@@ -112,11 +113,11 @@ class _Retrier:
             self._running -= 1
 
     async def run_to_deadline(self, call: Call, proceed: Handler) -> Result:
-        end = self._host.clock.monotonic() + (self._settings.deadline or 0)
+        end = self._clock.monotonic() + (self._settings.deadline or 0)
         return await self.run(call, lambda call: self._cut_short(call, proceed, end), end)
 
     async def _retry(self, call: Call, proceed: Handler, result: Result, end: float) -> Result:
-        settings, clock = self._settings, self._host.clock
+        settings, clock = self._settings, self._clock
         longest = max(settings.max_delay, settings.delay)
         backoff, made, latest = settings.delay, 1, result
         while (error := latest.error) is not None and error.transient:
@@ -146,7 +147,7 @@ class _Retrier:
         return result
 
     def _spend(self) -> bool:
-        now = self._host.clock.monotonic()
+        now = self._clock.monotonic()
         if now - self._last_failure >= QUIET_SECONDS and self._balance < self._reserve:
             self._balance = self._reserve
         self._last_failure = now
@@ -157,35 +158,27 @@ class _Retrier:
 
     async def _cut_short(self, call: Call, proceed: Handler, end: float) -> Result:
         """Make one attempt, and answer by `end` whether it has finished or not."""
-        clock, before = self._host.clock, call.attempts
+        clock, before = self._clock, call.attempts
         attempt = spawn(_awaited(call, proceed))
-        self._host.background.keep(attempt)
         try:
             if await clock.wait(attempt, end - clock.monotonic()):
                 return attempt.result()
         except asyncio.CancelledError:
             await stop([attempt])
             raise
-        overdue = f"gave no answer within {self._settings.deadline:g} s"
-        if call.tool.writes and call.attempts > before:
-            call.late += (spawn(_final_result(call, attempt, len(call.late) + 1)),)
-            return unknown(call, overdue, transient=True)
-        attempt.cancel(OUT_OF_TIME)
+        attempt.cancel(OUT_OF_TIME)  # a write that has started runs on, in `call.late`
         await asyncio.wait([attempt], timeout=CLEANUP_SECONDS)
+        overdue = f"gave no answer within {self._settings.deadline:g} s"
         advice = "Continue without it or try later."
         if call.attempts == before:
             return call.refuse("unavailable", f"its turn came too late. {advice}", transient=True)
+        if call.tool.writes:
+            return unknown(call, overdue, transient=True)
         return call.fail("timeout", f"{call.name} {overdue}. {advice}", transient=True)
 
 
 async def _awaited(call: Call, proceed: Handler) -> Result:
     return await proceed(call)
-
-
-async def _final_result(call: Call, attempt: asyncio.Task[Result], known: int) -> Result:
-    """What comes of a write that was left running, even if it goes on to time out."""
-    result = await asyncio.shield(attempt)
-    return await asyncio.shield(call.late[-1]) if len(call.late) > known else result
 
 
 def _may_have_written(call: Call, result: Result) -> bool:
