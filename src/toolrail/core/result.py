@@ -1,7 +1,7 @@
 """The answer to one call."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 from jiter import from_json
 
@@ -27,11 +27,27 @@ class Failure:
     """The own code of the rule that refused the call."""
 
 
-class Image(NamedTuple):
+class Image:
     """A picture in a result. The model sees it where its dialect has image parts."""
 
-    data: bytes
-    media_type: str
+    # Not a tuple or a dataclass, which a serialiser would take apart.
+    __slots__ = ("data", "media_type")
+
+    def __init__(self, data: bytes, media_type: str) -> None:
+        self.data = bytes(data)
+        self.media_type = media_type
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Image):
+            return NotImplemented
+        return (self.data, self.media_type) == (other.data, other.media_type)
+
+    def __repr__(self) -> str:
+        return f"<Image {self.media_type}, {len(self.data)} bytes>"
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, *_: object) -> Json:
+        return {"type": "is-instance", "cls": cls}
 
 
 class Result:

@@ -123,8 +123,9 @@ class Runtime:
         return route.run(call)
 
     def succeed(self, call: Call, value: Any) -> Result:
+        attachments: list[Any] = []
         try:
-            return call.answer(value, encode(value))
+            result = call.answer(value, encode(value, attachments))
         except Refusal as refusal:
             reference = faults.report(f"The tool {call.tool.name} returned a bad value", refusal)
             outcome = "took effect, so do not repeat it," if call.tool.writes else "ran,"
@@ -134,6 +135,9 @@ class Runtime:
                 fields=refusal.fields,
                 reference=reference,
             )
+        if attachments:
+            result.images = tuple(attachments)
+        return result
 
     async def aclose(self) -> None:
         await self.background.drain()

@@ -1,55 +1,49 @@
 """A tool's value as JSON text, or a refusal that names what JSON cannot hold."""
 
-import math
-from collections.abc import Iterator
-from decimal import Decimal
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+import jiter
 from pydantic_core import SchemaSerializer, core_schema
 
 from toolrail.core.errors import Refusal
+from toolrail.core.result import Image
 
-_serializer = SchemaSerializer(core_schema.any_schema(), {"ser_json_inf_nan": "constants"})
-_to_json = _serializer.to_json
+if TYPE_CHECKING:
+    from toolrail.results.media import Attachment
+
+serializer = SchemaSerializer(core_schema.any_schema(), {"ser_json_inf_nan": "constants"})
+_to_json, _to_python, _scan = serializer.to_json, serializer.to_python, jiter.to_json
 
 
-def encode(value: Any) -> str:
-    """Raises `Refusal`, with the exception behind it, if any, as its cause."""
+def encode(value: Any, attachments: "list[Attachment] | None" = None) -> str:
+    """Bytes and images go into `attachments`, and leave placeholders in the text.
+
+    Raises:
+        Refusal: With the exception behind it, if any, as its cause.
+    """
     try:
-        if hasattr(value, "__next__"):  # it may never end
-            raise Refusal("invalid_result", "an iterator, where a list is needed")
-        text = _to_json(value, by_alias=True).decode()
-        # A pydantic model writes NaN as null, so null is a suspect too.
-        if "null" in text or "NaN" in text or "Infinity" in text:
-            _refuse_non_finite(value)
+        # Pydantic would write NaN as null, read bytes as text, and follow an iterator for ever.
+        # jiter stops at each of those, and is quick enough to go first.
+        _scan(value, allow_inf_nan=False, fallback=_opened)
+        return _to_json(value, by_alias=True, warnings=False).decode()
+    except Exception:
+        from toolrail.results.unusual import encode_unusual
+
+    try:
+        return encode_unusual(value, [] if attachments is None else attachments)
     except Refusal:
         raise
     except Exception as error:
         raise Refusal("invalid_result", "a value that JSON cannot hold") from error
-    return text
 
 
-def _refuse_non_finite(value: Any) -> None:
-    plain = _serializer.to_python(value, by_alias=True)
-    text = _to_json(plain, fallback=lambda _: None)
-    if b"NaN" not in text and b"Infinity" not in text:
-        return
-    for path in _non_finite(plain, ()):
-        where = ".".join(map(str, path))[:200]
-        raise Refusal(
-            "invalid_result",
-            f"a number that is not finite{f' at {where}' if where else ''}",
-            (where,) if where else (),
-        )
-
-
-def _non_finite(value: Any, path: tuple[object, ...]) -> Iterator[tuple[object, ...]]:
-    if isinstance(value, float):
-        if not math.isfinite(value):
-            yield path
-    elif isinstance(value, Decimal):
-        if not value.is_finite():
-            yield path
-    elif isinstance(value, dict | list | tuple | set | frozenset):
-        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _non_finite(item, (*path, key))
+def _opened(value: Any) -> Any:
+    """What is inside an object that jiter does not know."""
+    if isinstance(value, bytes | bytearray | Image) or hasattr(value, "__next__"):
+        raise TypeError("It needs a closer look.")
+    plain = _to_python(value, warnings=False)
+    if isinstance(plain, set | frozenset):
+        return list(plain)
+    if type(plain) is type(value):  # a date, say; but an enum may hold anything
+        return getattr(value, "_value_", None)
+    return plain

@@ -1,0 +1,181 @@
+"""Applies a tool's merged `Shape` settings to a result that cannot go out as it is."""
+
+from base64 import b64encode
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+from toolrail.core import faults
+from toolrail.core.call import Call
+from toolrail.core.callbacks import invoke
+from toolrail.core.context import Context
+from toolrail.core.result import Failure, Image, Result
+from toolrail.policies.base import Host
+from toolrail.policies.keeping import JSON, Whole, keep
+from toolrail.policies.shape import LEAST_CHARACTERS, READS_BACK, Shape
+from toolrail.results import paths
+from toolrail.results.cut import limit_items
+from toolrail.results.data import dump, parse
+from toolrail.results.encode import encode
+from toolrail.results.envelope import Envelope, clip
+from toolrail.results.media import HANDLE, Attachment, new_handle, rename_handles
+from toolrail.results.summary import fill_template
+
+SUMMARY_SECONDS = 30.0
+MAX_ATTACHMENTS = 100
+"""Any more would push a session's other kept values out."""
+MAX_IMAGES = 20
+MAX_IMAGE_BYTES = 3_750_000
+"""Past these, a provider may refuse the whole request."""
+
+
+class Shaper:
+    def __init__(self, shapes: Sequence[Shape], host: Host) -> None:
+        def nearest(setting: str) -> Shape:
+            return next((s for s in reversed(shapes) if getattr(s, setting)), Shape())
+
+        self.room = nearest("max_characters").max_characters or host.limits.result_characters
+        self._host = host
+        self._hidden = [paths.split(path) for shape in shapes for path in shape.hidden]
+        self._key_fields = [paths.split(path) for shape in shapes for path in shape.key_fields]
+        self._fields = [paths.split(path) for path in nearest("fields").fields]
+        self._max_items = nearest("max_items").max_items
+        self._summary = nearest("summary").summary
+        self._summary_over = nearest("summary").max_characters or 0
+        self._reader = next((t for t in host.tools.values() if READS_BACK in t.policies), None)
+
+    async def shape(self, call: Call, result: Result, room: int) -> Result:
+        """The result may be shared with other calls, so it is copied, never changed."""
+        if result.error is not None:
+            return await self._shape_failure(call, result, result.error, room)
+        whole = _Text(result.content)
+        if self._hidden:
+            paths.remove(whole.data, self._hidden)
+            whole.text = dump(whole.data)
+        images: list[Image] = []
+        if result.images:
+            text, images = await self._keep_attachments(call, whole.text, result.images)
+            whole = _Text(text)
+        content = await self._content(call, whole, Envelope(room, result.degraded, result.notes))
+        shown = (i for i in images if not isinstance(i, Attachment) or i.handle in content)
+        return result.replace(content=content, images=tuple(shown)[:MAX_IMAGES])
+
+    async def _content(self, call: Call, whole: "_Text", envelope: Envelope) -> str:
+        shown, change = whole, None
+        if self._fields:
+            shown = _Text.of(paths.pick(whole.data, self._fields + self._key_fields))
+        if self._summary and len(shown.text) > self._summary_over:
+            summary = await self._summarise(call, shown.text, self._summary)
+            if summary is not None:
+                shown, change = summary, "Summarised"
+        if self._max_items:
+            limited, shortened = limit_items(shown.data, self._max_items)
+            if shortened:
+                shown, change = _Text.of(limited), change or "Cut"
+        if change is None and envelope.holds(len(shown.text)):
+            return envelope.around(shown.text)
+        envelope.notes.append(f"{change or 'Cut'} from {len(whole.text)} characters.")
+        handle = new_handle()
+        if await keep([Whole(handle, JSON, whole.text)], call, self._host):
+            envelope.handle = handle
+            if self._reader and self._reader.scopes <= call.origin.scopes:
+                envelope.notes.append(f"For the rest, call {self._reader.name} with the handle.")
+        key_fields = [("key_fields",)] if change == "Summarised" else self._key_fields
+        return envelope.around_cut(shown.data, key_fields)
+
+    async def _summarise(self, call: Call, text: str, summary: Any) -> "_Text | None":
+        data = parse(text)  # its own copy, since a function may edit it
+        beside = {}
+        if self._key_fields and isinstance(data, dict | list):
+            beside["key_fields"] = paths.pick(data, self._key_fields)
+        try:
+            if isinstance(summary, str):
+                words = fill_template(summary, data)
+            else:
+                clock = self._host.clock
+                words = await invoke(
+                    summary, data, Context(call), clock=clock, seconds=SUMMARY_SECONDS
+                )
+            if not isinstance(words, str) or not words:
+                raise TypeError(f"A summary must be some text, got {words!r:.80}.")
+            return _Text(encode({"summary": words, **beside}))
+        except Exception as error:
+            reference = faults.report(f"The summary of {call.tool.name} failed", error)
+            call.notice("summary_failed", reference=reference)
+            return None
+
+    async def _keep_attachments(
+        self, call: Call, text: str, images: Sequence[Image]
+    ) -> tuple[str, list[Image]]:
+        """Returns the text with this call's handles, and the images that may be sent."""
+        visible = set(HANDLE.findall(text))
+        written = [i for i in images if isinstance(i, Attachment) and i.handle in visible]
+        taken = {each.handle: each.take() for each in written[:MAX_ATTACHMENTS]}
+        values = [Whole(a.handle, a.media_type, b64encode(a.data).decode()) for a in taken.values()]
+        names: dict[str, str | None] = dict.fromkeys(each.handle for each in written)
+        sendable: list[Image] = [i for i in images if not isinstance(i, Attachment)]
+        if await keep(values, call, self._host):
+            names |= {old: each.handle for old, each in taken.items()}
+            sendable += taken.values()
+        else:
+            sendable += [Image(each.data, each.media_type) for each in taken.values()]
+        return rename_handles(text, names), [
+            image
+            for image in sendable
+            if image.media_type.startswith("image/") and len(image.data) <= MAX_IMAGE_BYTES
+        ]
+
+    async def _shape_failure(self, call: Call, result: Result, error: Failure, room: int) -> Result:
+        earlier = result.earlier
+        fields = {field: self._outside_hidden(field) for field in error.fields}
+        prefix = result.content.removesuffix(error.message)
+        prefix = "" if prefix == result.content else prefix
+
+        def own(text: str, room: int) -> str:
+            if error.code == "invalid_result":
+                for field in sorted(fields, key=len, reverse=True):
+                    text = text.replace(field, fields[field])
+            return clip(" ".join([text, *result.notes]), room)
+
+        own_room = (room // 2 if earlier else room) - len(prefix)
+        content = prefix + own(result.content.removeprefix(prefix), own_room)
+        message = own(error.message, own_room)
+        if earlier:
+            label = "\nThe earlier call's result: "
+            left = room - len(content) - len(label)
+            earlier = await self.shape(call, earlier, max(left, LEAST_CHARACTERS))
+            if len(earlier.content) <= left:
+                content += label + earlier.content
+                message += label + earlier.content
+        if error.code == "invalid_result":
+            error = replace(error, fields=tuple(dict.fromkeys(fields.values())))
+        return result.replace(
+            content=content, error=replace(error, message=message), earlier=earlier, images=()
+        )
+
+    def _outside_hidden(self, field: str) -> str:
+        """The keys inside a hidden field are part of its value, so a path stops there."""
+        steps = field.split(".")
+        for end in range(1, len(steps)):
+            keys = tuple(step for step in steps[:end] if not step.isdecimal())
+            if any(paths.matches(path, keys[-len(path) :]) for path in self._hidden):
+                return ".".join(steps[:end])
+        return field
+
+
+class _Text:
+    """JSON text, parsed only if that is needed."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+
+    @staticmethod
+    def of(data: Any) -> "_Text":
+        both = _Text(dump(data))
+        both.data = data
+        return both
+
+    @cached_property
+    def data(self) -> Any:
+        return parse(self.text)
