@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol
 
 from toolrail.core.caller import Caller
 from toolrail.core.clock import Clock
-from toolrail.core.errors import Code
+from toolrail.core.errors import Code, DefinitionError
 from toolrail.core.events import Event, Events, Notice
 from toolrail.core.result import Failure, Json, Result
 from toolrail.core.tool import Tool
@@ -39,6 +39,8 @@ class Origin:
         session_id: str | None = None,
         deps: Any = None,
     ) -> None:
+        if caller is not None and not isinstance(caller, Caller):
+            raise DefinitionError(f"A caller is Caller(id, scopes), got {caller!r:.80}.")
         self.services = services
         self.caller = caller
         self.session_id = session_id

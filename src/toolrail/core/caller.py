@@ -23,6 +23,19 @@ class Caller:
     def __init__(self, id: str, scopes: Iterable[str] = (), timezone: str | None = None) -> None:
         if not isinstance(id, str) or not id:
             raise DefinitionError(f"A caller's id must be a non-empty string, got {id!r}.")
+        if timezone is not None:
+            _check_timezone(timezone)
         object.__setattr__(self, "id", id)
         object.__setattr__(self, "scopes", scope_set(scopes))
         object.__setattr__(self, "timezone", timezone)
+
+
+def _check_timezone(name: str) -> None:
+    from zoneinfo import ZoneInfo
+
+    try:
+        ZoneInfo(name)
+    except (KeyError, OSError, TypeError, ValueError):
+        raise DefinitionError(
+            f'There is no time zone {name!r}. Give an IANA name such as "Europe/Oslo".'
+        ) from None

@@ -34,8 +34,10 @@ class Template:
 
 
 def _look_up(value: Any, path: tuple[str, ...]) -> Any:
-    for name in path:
+    """An argument may be left out. A missing field raises: a typo must not give all one key."""
+    value = value.get(path[0])
+    for name in path[1:]:
         if value is None:
             break
-        value = value.get(name) if isinstance(value, Mapping) else getattr(value, name)
+        value = value[name] if isinstance(value, Mapping) else getattr(value, name)
     return value

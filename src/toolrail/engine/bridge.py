@@ -26,7 +26,6 @@ class Bridge:
 
     def __init__(self) -> None:
         self._forget()
-        atexit.register(self._drain)
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self._forget)
 
@@ -58,6 +57,8 @@ class Bridge:
                 loop = asyncio.new_event_loop()
                 threading.Thread(target=loop.run_forever, name="toolrail-loop", daemon=True).start()
                 self._loop = loop
+                # Only now, so that it runs before the exit hooks of the stores that it uses.
+                atexit.register(self._drain)
             return self._loop
 
     def _forget(self) -> None:

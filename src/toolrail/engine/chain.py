@@ -38,10 +38,15 @@ def check_engine_wide(policy: object) -> None:
         )
 
 
-def for_undo_step(policies: Iterable[object]) -> list[object]:
-    """An undo step must not be asked about, priced, shut out or answered from elsewhere."""
+def for_undo_step(
+    undo: Tool[..., Any], of_undone: Iterable[object], engine_wide: Sequence[object]
+) -> list[object]:
+    """An undo step is not asked about, priced or shut out. It makes the same caches stale."""
     kept = (Stage.RETRY, Stage.RATE_LIMIT, Stage.CONCURRENCY)
-    return [p for p in policies if not isinstance(p, BuiltIn) or p.stage in kept]
+    return [
+        *(p for p in choose(undo, engine_wide) if not isinstance(p, BuiltIn) or p.stage in kept),
+        *(p for p in of_undone if isinstance(p, BuiltIn) and p.stage is Stage.CACHE),
+    ]
 
 
 def choose(tool: Tool[..., Any], engine_wide: Sequence[object]) -> list[object]:

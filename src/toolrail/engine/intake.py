@@ -1,6 +1,7 @@
 """Takes in a model's response, in whichever form it comes, and gives back a closed reader."""
 
 import logging
+import sys
 from collections.abc import AsyncIterable, Callable, Iterable
 from contextlib import aclosing
 from typing import Any
@@ -36,7 +37,7 @@ class Intake:
             raise TypeError("respond() takes decoded data, not text. Parse the JSON first.")
         try:
             if dialects.is_body(response):
-                reader = dialects.read(response, self._dialect, self._limits)
+                reader = self._read_body(response)
             else:
                 await self._read_stream(response)
                 reader = self._reader or self._guess()
@@ -49,9 +50,20 @@ class Intake:
                 raise  # there is no call whose result could carry the failure
             reference = faults.report("The model's stream broke off", error)
             reader = self._break_off(f"The stream broke off (reference {reference}).")
+        if self.too_large:
+            for call in reader.calls:
+                call.arguments = ""  # so that it is neither stored nor sent back
         if reader.error:
             log.warning("The model's response ended with an error: %s", reader.error)
         return reader
+
+    def _read_body(self, body: Any) -> Reader:
+        try:
+            return dialects.read(body, self._dialect, self._limits)
+        except Refusal:
+            # It is in memory already, and each of its calls needs an answer.
+            self._reader = dialects.read(body, self._dialect, Limits(turn_bytes=sys.maxsize))
+            raise
 
     async def _read_stream(self, stream: Any) -> None:
         if isinstance(stream, list | tuple):

@@ -48,12 +48,12 @@ class Journal:
         self._runtime = runtime
         self._origin = origin
 
-    async def enter(self, resumable: Json, transaction_id: str | None) -> bool:
-        """Put a turn with writes on record before any of them runs. Returns if it was there."""
+    async def enter(self, resumable: Json, transaction_id: str | None) -> TurnRecord | None:
+        """Put a turn with writes on record before any of them runs, or return its record."""
         record, runtime = self.record, self._runtime
         record.resumable = resumable
         record.characters = resumable["characters"]
-        await self.tidy(transaction_id)
+        await self.tidy(transaction_id or record.id)
         # Not synced: the first claim is, and takes this to disk with it.
         return await self._run(turns.enter, record, runtime.terms())
 

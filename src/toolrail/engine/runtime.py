@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from toolrail.arguments import Parameters, compile_parameters
 from toolrail.core import faults
-from toolrail.core.call import Call, Origin
+from toolrail.core.call import Call, Origin, TurnState
 from toolrail.core.caller import Caller
 from toolrail.core.clock import Clock
 from toolrail.core.errors import DefinitionError, Refusal
@@ -22,6 +22,7 @@ from toolrail.engine.catalog import Catalog
 from toolrail.engine.route import Route
 from toolrail.policies.base import UNDO_CONTEXT, LedgerSetting
 from toolrail.results.encode import encode
+from toolrail.results.wording import bad_result
 from toolrail.store import StoreError, open_store
 from toolrail.store.ledger import Terms
 from toolrail.store.owed import Owed
@@ -76,7 +77,7 @@ class Runtime:
             if isinstance(policy, LedgerSetting):
                 self.can_pause = True
                 if undo := policy.undo_step(tool):
-                    kept = chain.for_undo_step(chain.choose(undo, engine_wide))
+                    kept = chain.for_undo_step(undo, policies, engine_wide)
                     self.undoable[tool.name] = Route(undo, kept, parameters, UNDO_CONTEXT, self)
         return Route(tool, policies, parameters, parameters.context_name, self)
 
@@ -112,12 +113,19 @@ class Runtime:
         return self.shared(tool, lambda: compile_parameters(tool, self.limits))
 
     def call(
-        self, name: str, arguments: object, origin: Origin, key: str | None = None
+        self,
+        name: str,
+        arguments: object,
+        origin: Origin,
+        key: str | None = None,
+        turn: TurnState | None = None,
     ) -> Awaitable[Result]:
         route = self.catalog.find(name)
         call = Call(next(self._call_ids), name, route.tool, arguments, origin)
         if key is not None:
-            call.key = key
+            call.key = str(key)
+        if turn is not None:
+            call.turn = turn
         if self.events.subscriptions:
             call.emit(Preparing)
         return route.run(call)
@@ -128,13 +136,8 @@ class Runtime:
             result = call.answer(value, encode(value, attachments))
         except Refusal as refusal:
             reference = faults.report(f"The tool {call.tool.name} returned a bad value", refusal)
-            outcome = "took effect, so do not repeat it," if call.tool.writes else "ran,"
-            return call.fail(
-                refusal.code,
-                f"{call.name} {outcome} but it returned {refusal.message} (reference {reference}).",
-                fields=refusal.fields,
-                reference=reference,
-            )
+            what = f"{refusal.message} (reference {reference})"
+            return bad_result(call, what, fields=refusal.fields, reference=reference)
         if attachments:
             result.images = tuple(attachments)
         return result

@@ -81,15 +81,24 @@ class WriteTurn:
 
     async def run(self) -> Turn:
         runtime, reader, writes = self._runtime, self._reader, self._writes
-        self._identify()
         resumable = self._resumable()
         try:
             try:
-                writes.is_new = not await self._journal.enter(resumable, self._transaction_id)
+                earlier = await self._journal.enter(resumable, self._transaction_id)
+                writes.is_new = earlier is None
+                if earlier and earlier.resumable and earlier.resumable["transaction"]:
+                    # However it is handed in again, it stays in the transaction that it was in.
+                    for field in ("atomic", "transaction"):
+                        resumable[field] = earlier.resumable[field]
+                    self._atomic, self._transaction_id = (
+                        resumable["atomic"],
+                        resumable["transaction"],
+                    )
                 if self._atomic:
                     await rollback.begin(runtime, self._origin, self._id, spans_turns=False)
             except StoreError as error:
                 self._store_down = faults.report("The ledger is out of reach", error)
+            self._identify()
             results = await self._builder.scheduler.run(self._steps, self._gate)
             delivered, lost = self._entry_ids(results)
             notes = await self._conclude(results)
@@ -134,9 +143,17 @@ class WriteTurn:
         return call.tool.writes and call.tool.name not in self._runtime.undoable
 
     def _gate(self, step: Step, earlier: Sequence[Result]) -> Result | None:
-        route, call = step
+        call = step.call
         if call.position < len(self._past) and self._past[call.position].code not in UNFINISHED:
             return _as_before(call, self._past[call.position])
+        refusal = self._refusal(step, earlier)
+        if refusal is None or call.key is None or self._writes.is_new or self._store_down:
+            return refusal
+        self._writes.refusals[call] = refusal  # "did not run" must be true, so ask the ledger
+        return None
+
+    def _refusal(self, step: Step, earlier: Sequence[Result]) -> Result | None:
+        route, call = step
         if refusal := self._builder.over_limit(step, earlier):
             return refusal
         if self._writes.pending is not None:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 _MODULES = {
     "Adaptive": "adaptive",
+    "Ambiguous": "resolve",
     "Approval": "approval",
     "Breaker": "breaker",
     "Budget": "budget",

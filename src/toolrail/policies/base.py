@@ -5,7 +5,7 @@ from enum import IntEnum, auto
 from typing import Any, ClassVar, Protocol
 
 from toolrail.arguments import Parameters
-from toolrail.core.call import Call, Origin, Policy
+from toolrail.core.call import Call, Origin, Policy, TurnState
 from toolrail.core.result import Result
 from toolrail.core.tool import Tool
 from toolrail.runners.base import RunnerHost
@@ -59,7 +59,9 @@ class Host(RunnerHost, Protocol):
 
     async def lend_resources(self, call: Call) -> None: ...
 
-    def call(self, name: str, arguments: object, origin: Origin) -> Awaitable[Result]:
+    def call(
+        self, name: str, arguments: object, origin: Origin, *, turn: TurnState | None = None
+    ) -> Awaitable[Result]:
         """Make a call that takes the whole path, as the same caller."""
 
 

@@ -174,7 +174,7 @@ class _OtherTool(_Standby):
         self._host = host
 
     async def substitute(self, call: Call, failure: Failure) -> Result | None:
-        other = await self._host.call(self._name, call.arguments_json, call.origin)
+        other = await self._host.call(self._name, call.arguments_json, call.origin, turn=call.turn)
         if not other.ok:
             return None
         # Its content is shaped already: its own hidden fields are out, and its notes are in.

@@ -105,8 +105,9 @@ class Ledger:
     async def _look_up(self, call: Call, proceed: Handler) -> Result:
         """Comes before validation and rules, which may refuse now what they let run then."""
         found = await self._find(call.origin.conversation, self._entry_id(call))
+        refusal = TurnWrites.of(call.turn).refusals.get(call) if call.turn else None
         if found is None or (call.turn is None and found[0].sent != self._sent(call)):
-            return await proceed(call)
+            return refusal or await proceed(call)
         own, entry, arguments = found
         if entry.state != "waiting":
             call.arguments_json = entry.arguments
@@ -116,7 +117,7 @@ class Ledger:
                 return result
             call.arguments_json = None
         call.raw, call.cut = arguments, False
-        return await proceed(call)
+        return refusal or await proceed(call)
 
     async def _find(self, conversation: str, id: str) -> tuple[Entry, Entry, str] | None:
         if self._host.owed.backlog:
@@ -149,6 +150,8 @@ class Ledger:
             return result if run == 1 or not self._tool.writes else answers.unknown(call)
         if writes:
             writes.note(call, fingerprint)
+        if verdict.approval is not None and verdict.approval.edited:
+            result = answers.with_edit(result, verdict.approval.edited)
         outcome = Outcome.of(result)
         if outcome.state == "failed" and run > 1 and self._tool.writes:
             outcome, result = Outcome("unknown"), answers.unknown(call)

@@ -109,6 +109,11 @@ def pending(call: Call, approval: ApprovalRecord) -> Result:
     )
 
 
+def with_edit(result: Result, arguments: str) -> Result:
+    note = f"The approver changed the arguments to {arguments:.{ARGUMENTS_SHOWN}}."
+    return result.replace(notes=(*result.notes, note))
+
+
 def rejected(call: Call, approval: ApprovalRecord) -> Result:
     return call.refuse("rejected", _refused(approval), reference=approval.id)
 

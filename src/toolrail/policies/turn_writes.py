@@ -9,6 +9,7 @@ from toolrail.arguments.canonical import canonical_text
 from toolrail.core.call import Call, TurnState
 from toolrail.core.errors import Refusal
 from toolrail.core.limits import Limits
+from toolrail.core.result import Result
 from toolrail.store.ledger import digest
 from toolrail.store.records import ApprovalRecord
 
@@ -31,6 +32,8 @@ class TurnWrites:
         self.last: LastWrite | None = None
         self.answered: set[str] = set()
         self.pending: ApprovalRecord | None = None
+        self.refusals: dict[Call, Result] = {}
+        """For calls that may not run now, but may have run when the turn first came."""
 
     @classmethod
     def of(cls, turn: TurnState) -> Self:

@@ -145,7 +145,7 @@ def claim(tx: Transaction, new: Entry, terms: Terms) -> Verdict:
             _point(tx, first, new.id, terms)
             new.sent = new.sent or ""  # so that it is kept after delivery
     save(tx, new, terms)
-    return Verdict("run", new)
+    return Verdict("run", new, copy(tx.get(ApprovalRecord, new.approval)) if new.approval else None)
 
 
 def _takes_writes(tx: Transaction, transaction: TransactionRecord | None) -> bool:

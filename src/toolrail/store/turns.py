@@ -23,10 +23,10 @@ class News(NamedTuple):
     decisions: list[ApprovalRecord]
 
 
-def enter(tx: Transaction, turn: TurnRecord, terms: Terms) -> bool:
-    """Make this the turn that `resume` goes on with, unless it has been seen. Returns if it has."""
-    if tx.get(TurnRecord, turn.id) is not None:
-        return True
+def enter(tx: Transaction, turn: TurnRecord, terms: Terms) -> TurnRecord | None:
+    """Make this the turn that `resume` goes on with or, if it has been seen, return its record."""
+    if earlier := tx.get(TurnRecord, turn.id):
+        return copy(earlier)
     session = touch(tx, turn.conversation, terms.now, terms.retention)
     turn.number = session.turn_count = session.turn_count + 1
     session.last_turn = turn.id
@@ -36,7 +36,7 @@ def enter(tx: Transaction, turn: TurnRecord, terms: Terms) -> bool:
         for old in tx.find(TurnRecord, "session", turn.conversation):
             if old.number <= turn.number - TURNS_KEPT:
                 tx.delete(TurnRecord, old.id)
-    return False
+    return None
 
 
 def leave(
