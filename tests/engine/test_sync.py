@@ -90,11 +90,11 @@ def test_a_write_that_was_interrupted_finishes_before_exit():
         exiting = threading.Event()
         @tool(effect="write")
         def pay() -> None:
+            atexit.register(exiting.set)
             signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
             exiting.wait()
             sum(range(2_000_000))
             print("paid", flush=True)
-        atexit.register(exiting.set)
         try:
             Engine([pay]).call_sync("pay")
         except KeyboardInterrupt:

@@ -13,6 +13,8 @@ class Timer(Protocol):
 class Clock:
     """The real clock. `toolrail.testing.FakeClock` is the other one."""
 
+    shares_timers = True
+    """A timer may be left to fire although nothing waits for it any more."""
     now: Callable[[], float] = staticmethod(time.time)
     """Seconds since the epoch, for anything that is stored."""
     monotonic: Callable[[], float] = staticmethod(time.monotonic)

@@ -3,7 +3,8 @@
 import asyncio
 import sys
 import threading
-from collections.abc import Coroutine, Iterable
+import types
+from collections.abc import Coroutine, Generator, Iterable
 from contextlib import suppress
 from typing import Any, TypeVar
 
@@ -22,20 +23,26 @@ else:
     spawn = asyncio.Task
 
 
+@types.coroutine
+def pause() -> Generator[None, None, None]:
+    """Let every other ready task take one step."""
+    yield
+
+
 def resolve(future: asyncio.Future[T], value: T) -> bool:
     """Complete `future` from any thread. Returns False if its loop has closed."""
     loop = future.get_loop()
     try:
         if asyncio._get_running_loop() is loop:
-            _set_if_pending(future, value)
+            set_if_pending(future, value)
         else:
-            loop.call_soon_threadsafe(_set_if_pending, future, value)
+            loop.call_soon_threadsafe(set_if_pending, future, value)
     except RuntimeError:
         return False
     return True
 
 
-def _set_if_pending(future: asyncio.Future[T], value: T) -> None:
+def set_if_pending(future: asyncio.Future[T], value: T) -> None:
     if not future.done():
         future.set_result(value)
 

@@ -62,6 +62,7 @@ class NoRoute:
     """Answers the calls to a name that no tool has."""
 
     ordered = False
+    steppable = True
 
     def __init__(self, name: object, catalog: Catalog) -> None:
         kept = str(name)[:NAME_CHARACTERS].encode(errors="replace").decode()

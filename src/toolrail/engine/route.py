@@ -14,7 +14,7 @@ from toolrail.core.errors import Refusal
 from toolrail.core.events import Done
 from toolrail.core.result import Json, Result
 from toolrail.core.tool import Tool
-from toolrail.engine import chain
+from toolrail.engine import chain, eager
 from toolrail.policies.base import LedgerSetting, Stage
 from toolrail.runners import runner_for
 from toolrail.runners.attempt import Attempt, unknown
@@ -52,8 +52,10 @@ class Route:
         if runtime.resources is not None:
             links.append((Stage.RESOURCES, runtime.resources.policy))
         customised = any(stage is Stage.CUSTOM for stage, _ in links)
+        self.steppable = eager.NEEDED and not customised
         attempt = Attempt(
             runner_for(tool, context_name, runtime),
+            tool.timeout,
             _copied_arguments if customised else self._fresh_arguments,
             runtime,
         )

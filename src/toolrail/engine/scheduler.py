@@ -4,21 +4,18 @@ Reads overlap. A write waits for all before it and holds all after it.
 """
 
 import asyncio
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Coroutine, Sequence
+from typing import Any
 
 from toolrail.core.call import Call
 from toolrail.core.events import Done
 from toolrail.core.result import Result
-from toolrail.core.tasks import spawn, stop
+from toolrail.core.tasks import pause, spawn, stop
+from toolrail.engine import eager
 from toolrail.engine.catalog import NoRoute
 from toolrail.engine.route import Route
 
-
-class Step(NamedTuple):
-    route: Route | NoRoute
-    call: Call
-
+Step = tuple[Route | NoRoute, Call]
 
 Gate = Callable[[Step, Sequence[Result]], Result | None]
 """Given the results that a step had to wait for, it may answer in place of running the step."""
@@ -31,41 +28,81 @@ class Scheduler:
 
     def start_early(self, step: Step) -> None:
         """Start a read whose turn is still arriving."""
-        self._running[step.call] = spawn(step.route.run(step.call))
+        route, call = step
+        self._running[call] = spawn(route.run(call))
 
-    def drop(self, step: Step) -> None:
+    def drop(self, call: Call) -> None:
         """Forget an early start, because its call has changed."""
-        task = self._running.pop(step.call, None)
+        task = self._running.pop(call, None)
         if task is not None:
-            step.call.notice("dropped")
+            call.notice("dropped")
             task.cancel()
             self._dropped.append(task)
 
-    async def run(self, steps: Sequence[Step], gate: Gate) -> list[Result]:
+    async def run(self, steps: Sequence[Step], gate: Gate | None) -> list[Result]:
         results: list[Result] = []
-        reads: list[asyncio.Task[Result] | Result] = []
-        running = self._running
+        reads: list[Step] = []
         for step in steps:
             route, call = step
-            if route.ordered and reads:
-                results += [read if isinstance(read, Result) else await read for read in reads]
-                reads.clear()
-            if (answer := gate(step, results)) is not None:
-                self.drop(step)
-                call.emit(Done, answer)
-                (results if route.ordered else reads).append(answer)
-            elif call in running:
-                reads.append(running[call])
-            elif route.ordered or len(steps) == 1:
-                results.append(await route.run(call))
-            else:
-                task = running[call] = spawn(route.run(call))
-                reads.append(task)
-        for read in reads:
-            results.append(read if isinstance(read, Result) else await read)
+            if not route.ordered:
+                reads.append(step)
+                continue
+            if reads:
+                results += await self._overlap(reads, gate, results)
+                reads = []
+            results.append(self._stopped(step, gate, results) or await route.run(call))
+        if reads:
+            results += await self._overlap(reads, gate, results)
         if self._dropped:
             await self.cancel()
         return results
 
     async def cancel(self) -> None:
         await stop([*self._running.values(), *self._dropped])
+
+    def _stopped(self, step: Step, gate: Gate | None, earlier: list[Result]) -> Result | None:
+        answer = gate(step, earlier) if gate else None
+        if answer is not None:
+            self.drop(step[1])
+            step[1].emit(Done, answer)
+        return answer
+
+    async def _overlap(
+        self, steps: list[Step], gate: Gate | None, earlier: list[Result]
+    ) -> list[Result]:
+        running = self._running
+        results: dict[Call, Result] = {}
+        paused: list[tuple[Call, Coroutine[Any, Any, Result]]] = []
+        try:
+            for step in steps:
+                route, call = step
+                if gate and (answer := self._stopped(step, gate, earlier)):
+                    results[call] = answer
+                elif call in running:
+                    continue
+                elif not route.steppable:
+                    running[call] = spawn(route.run(call))
+                else:
+                    coroutine = route.run(call)
+                    try:
+                        awaited = coroutine.send(None)
+                    except StopIteration as end:
+                        results[call] = end.value
+                        continue
+                    if awaited is None:
+                        paused.append((call, coroutine))
+                    else:
+                        running[call] = eager.in_task(coroutine, awaited)
+            if paused:
+                await pause()  # once for all, in which the tools that never wait come to an end
+                paused.reverse()
+            while paused:
+                call, coroutine = paused.pop()
+                try:
+                    running[call] = eager.in_task(coroutine, coroutine.send(None))
+                except StopIteration as end:
+                    results[call] = end.value
+        finally:
+            for call, coroutine in paused:  # only if cancelled, so that `cancel` reaches them
+                running[call] = eager.in_task(coroutine, None)
+        return [results.get(call) or await running[call] for _, call in steps]

@@ -63,11 +63,12 @@ class Session:
             reader = await intake.read(response)
             builder.too_large = intake.too_large
             steps = builder.final(reader.calls)
-            if any(step.route.ordered for step in steps):
+            if builder.has_write:
                 id = self._identify(reader, turn_id)
                 turn = WriteTurn(runtime, origin, reader, builder, steps, id, atomic, block)
                 return await turn.run()
-            results = await builder.scheduler.run(steps, builder.over_limit)
+            over = intake.too_large or len(steps) > runtime.limits.turn_calls
+            results = await builder.scheduler.run(steps, builder.over_limit if over else None)
         except BaseException:
             await builder.scheduler.cancel()
             raise

@@ -19,6 +19,7 @@ class Steps:
         self.scheduler = Scheduler()
         self.too_large: str | None = None
         """Why the whole turn is refused, if it is."""
+        self.has_write = False
         self._runtime = runtime
         self._origin = origin
         self._transaction_id = transaction_id
@@ -32,36 +33,38 @@ class Steps:
                 self._step(position, calls[position])
         for position, sent in enumerate(calls):
             step, starts = self._early.get(position, (None, 0))
-            if step is not None and _is_same(step.call, sent):
+            if step is not None and _is_same(step[1], sent):
                 continue
             if not self._runtime.catalog.is_read(sent.name):
                 return  # a write, or a name that may yet grow into one
             if sent.whole and starts < EARLY_STARTS:
                 if step is not None:
-                    self.scheduler.drop(step)
+                    self.scheduler.drop(step[1])
                 step = self._step(position, sent)
                 self._early[position] = (step, starts + 1)
                 self.scheduler.start_early(step)
 
     def final(self, calls: list[ModelCall]) -> list[Step]:
         """A step for each call, keeping the early starts that still hold."""
-        steps = [self._step(position, sent) for position, sent in enumerate(calls)]
+        self.has_write = False
+        steps = list(map(self._step, range(len(calls)), calls))
         if self._early:
             first_write = next(
-                (n for n, step in enumerate(steps) if step.route.ordered), len(steps)
+                (n for n, (route, _) in enumerate(steps) if route.ordered), len(steps)
             )
             for position, (early, _) in self._early.items():
-                if position < first_write and _is_same(early.call, calls[position]):
+                if position < first_write and _is_same(early[1], calls[position]):
                     steps[position] = early
                 else:
-                    self.scheduler.drop(early)
+                    self.scheduler.drop(early[1])
         return steps
 
     def over_limit(self, step: Step, earlier: Sequence[Result]) -> Result | None:
+        call = step[1]
         if self.too_large:
-            return step.call.refuse("too_large", f"{self.too_large} Send less at once.")
-        if step.call.position >= (limit := self._runtime.limits.turn_calls):
-            return step.call.refuse("too_large", f"a turn takes {limit} calls. Make it next turn.")
+            return call.refuse("too_large", f"{self.too_large} Send less at once.")
+        if call.position >= (limit := self._runtime.limits.turn_calls):
+            return call.refuse("too_large", f"a turn takes {limit} calls. Make it next turn.")
         return None
 
     def _step(self, position: int, sent: ModelCall) -> Step:
@@ -75,7 +78,8 @@ class Steps:
         if self._runtime.events.subscriptions and position >= self._announced:
             self._announced = position + 1
             call.emit(Preparing)
-        return Step(route, call)
+        self.has_write |= route.ordered
+        return route, call
 
 
 def _is_same(call: Call, sent: ModelCall) -> bool:

@@ -143,7 +143,7 @@ class WriteTurn:
         return call.tool.writes and call.tool.name not in self._runtime.undoable
 
     def _gate(self, step: Step, earlier: Sequence[Result]) -> Result | None:
-        call = step.call
+        call = step[1]
         if call.position < len(self._past) and self._past[call.position].code not in UNFINISHED:
             return _as_before(call, self._past[call.position])
         refusal = self._refusal(step, earlier)

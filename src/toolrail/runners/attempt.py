@@ -2,8 +2,7 @@
 
 import asyncio
 import logging
-import types
-from collections.abc import Callable, Generator
+from collections.abc import Callable
 from typing import Any
 
 from toolrail.core import faults
@@ -11,29 +10,32 @@ from toolrail.core.call import Call
 from toolrail.core.clock import Clock
 from toolrail.core.errors import ToolError
 from toolrail.core.events import Running
+from toolrail.core.loops import PerLoop, SharedTimer
 from toolrail.core.result import Json, Result
-from toolrail.core.tasks import resolve, stop
+from toolrail.core.tasks import pause, resolve, stop
 from toolrail.runners.base import Interrupted, Job, Outcome, Prepare, Runner, RunnerHost
 
 log = logging.getLogger("toolrail")
-
-
-@types.coroutine
-def _pause() -> Generator[None, None, None]:
-    yield
 
 
 class Attempt:
     """The end of every tool's chain of policies."""
 
     def __init__(
-        self, runner: Runner, arguments_for: Callable[[Call], Json], host: RunnerHost
+        self,
+        runner: Runner,
+        timeout: float,
+        arguments_for: Callable[[Call], Json],
+        host: RunnerHost,
     ) -> None:
         self._runner = runner
         self._prepare: Prepare | None = getattr(runner, "prepare", None)
         self._arguments_for = arguments_for
         self._host = host
         self._clock = host.clock
+        self._timers = None
+        if host.clock.shares_timers and not self._prepare:
+            self._timers = PerLoop(lambda loop: SharedTimer(host.clock, timeout, loop))
 
     async def run(self, call: Call) -> Result:
         runner, clock, timeout = self._runner, self._clock, call.tool.timeout
@@ -58,9 +60,14 @@ class Attempt:
         try:
             # A tool that never suspends is done after one pause, and needs no timer.
             if runner.on_loop and not job.done():
-                await _pause()
-            if not job.done() and not await clock.wait(job, deadline - clock.monotonic()):
-                return self._time_out(call, job)
+                await pause()
+            if not job.done():
+                if self._timers is None:
+                    await clock.wait(job, deadline - clock.monotonic())
+                else:
+                    await self._timers[job.get_loop()].wait(job)
+                if not job.done():
+                    return self._time_out(call, job)
         except asyncio.CancelledError:
             if call.tool.writes:
                 self._run_on(call, job, deadline - clock.monotonic(), clock)

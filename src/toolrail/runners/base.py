@@ -2,8 +2,9 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Hashable
-from typing import Any, Protocol, TypeVar
+from typing import Protocol, TypeVar
 
+from toolrail.core import threads
 from toolrail.core.call import Call
 from toolrail.core.clock import Clock
 from toolrail.core.limits import Limits
@@ -13,8 +14,7 @@ from toolrail.core.tasks import Background
 
 T = TypeVar("T")
 
-Outcome = tuple[Any, BaseException | None]
-"""What the tool returned, or what it raised."""
+Outcome = threads.Outcome
 
 Job = asyncio.Future[Outcome]
 """Cancelling it asks the tool to stop. It never holds an exception of its own."""

@@ -13,6 +13,7 @@ from typing import Any
 from toolrail.core import threads
 from toolrail.core.call import Call
 from toolrail.core.context import Context
+from toolrail.core.loops import resolvers
 from toolrail.core.result import Json
 from toolrail.core.slots import Slots
 from toolrail.core.tasks import resolve
@@ -33,28 +34,30 @@ class ThreadRunner:
     def start(self, call: Call, arguments: Json) -> Job:
         if self._context_name:
             arguments = {**arguments, self._context_name: Context(call)}
-        job: Job = asyncio.get_running_loop().create_future()
+        loop = asyncio.get_running_loop()
+        job: Job = asyncio.Future(loop=loop)
         variables = contextvars.copy_context()
+        end = partial(self._end, job, resolvers[loop], variables)
         try:
             threads.submit(
-                partial(variables.run, self._work, arguments), partial(self._end, job, variables)
+                partial(variables.run, threads.outcome_of, self._function, arguments), end
             )
         except RuntimeError as error:  # the system has no thread to give
-            self._end(job, variables, (None, error))
+            end((None, error))
         return job
 
-    def _work(self, arguments: Json) -> Outcome:
-        try:
-            return self._function(**arguments), None
-        except BaseException as error:
-            return None, error
-
-    def _end(self, job: Job, variables: contextvars.Context, outcome: Outcome) -> None:
+    def _end(
+        self,
+        job: Job,
+        hand_over: Callable[[Job, Outcome], object],
+        variables: contextvars.Context,
+        outcome: Outcome,
+    ) -> None:
         self._slots.release()
         if type(outcome[0]) is CoroutineType:
             job.get_loop().call_soon_threadsafe(_go_on, job, outcome[0], context=variables)
         else:
-            resolve(job, outcome)
+            hand_over(job, outcome)
 
 
 def _go_on(job: Job, coroutine: Any) -> None:

@@ -34,6 +34,8 @@ class _Timer:
 class FakeClock(Clock):
     """Pass as `Engine(clock=...)`. Timeouts, waits and expiry then take no real time."""
 
+    shares_timers = False  # `run` would jump to timers that nothing waits for
+
     def __init__(self, start: float = 1_800_000_000.0) -> None:
         self.elapsed = 0.0
         self.sleeps: list[float] = []
