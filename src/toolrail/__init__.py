@@ -1,5 +1,7 @@
 """toolrail runs a language model's tool calls: checked, in order, and never twice."""
 
+from typing import TYPE_CHECKING
+
 from toolrail.core.call import Call, Handler
 from toolrail.core.caller import Caller
 from toolrail.core.context import Context
@@ -29,5 +31,18 @@ __all__ = [
     "Tool",
     "ToolError",
     "Turn",
+    "read_result",
     "tool",
 ]
+
+if TYPE_CHECKING:
+    from toolrail.builtins import read_result
+else:
+
+    def __getattr__(name: str) -> object:
+        """Built-in tools are loaded when first named, to keep `import toolrail` quick."""
+        if name not in __all__:
+            raise AttributeError(f"module 'toolrail' has no attribute {name!r}")
+        from toolrail import builtins
+
+        return getattr(builtins, name)

@@ -2,7 +2,8 @@
 
 from toolrail.policies.base import BuiltIn
 from toolrail.policies.breaker import Breaker
+from toolrail.policies.check import Check
 from toolrail.policies.retry import Retry
 from toolrail.policies.shape import DEFAULT_SHAPE
 
-DEFAULTS: tuple[BuiltIn, ...] = (DEFAULT_SHAPE, Retry(), Breaker())
+DEFAULTS: tuple[BuiltIn, ...] = (DEFAULT_SHAPE, Retry(), Breaker(), Check())

@@ -9,6 +9,7 @@ from toolrail.core.errors import DefinitionError
 from toolrail.core.result import Result
 from toolrail.core.tool import Tool
 from toolrail.policies.base import BuiltIn, Host, Stage
+from toolrail.policies.ranges import bad_setting, check_count
 
 LEAST_CHARACTERS = 200
 """Enough for a handle, a note and a mark of what was left out."""
@@ -48,23 +49,18 @@ class Shape(BuiltIn):
 
                 vars(self)[name] = checked(f"Shape({name}=)", getattr(self, name))
         for name, least in (("max_items", 1), ("max_characters", LEAST_CHARACTERS)):
-            number = getattr(self, name)
-            if number is not None and not (type(number) is int and number >= least):
-                raise DefinitionError(
-                    f"Shape has {name}={number!r}. Give a whole number, {least} or more."
-                )
+            if getattr(self, name) is not None:
+                check_count(self, name, least)
         if isinstance(self.summary, str):
             from toolrail.results.summary import check_template
 
             check_template(self.summary)
         elif not (self.summary is None or callable(self.summary)):
-            raise DefinitionError(
-                f"Shape has summary={self.summary!r:.80}. Give a template or a function."
-            )
+            raise bad_setting(self, "summary", "a template or a function")
 
     def attach(self, tool: Tool[..., Any], host: Host) -> Policy | None:
         # Each listed Shape only adds its settings. The default one applies them all, once.
-        listed: list[Shape] = host.shared((Shape, tool), list)
+        listed = shapes_of(tool, host)
         if self is not DEFAULT_SHAPE:
             if READS_BACK not in tool.policies:
                 listed.append(self)
@@ -87,6 +83,11 @@ class Shape(BuiltIn):
             return await shaper.shape(call, result, shaper.room)
 
         return shape
+
+
+def shapes_of(tool: Tool[..., Any], host: Host) -> list[Shape]:
+    """The engine's, then the tool's own. The list is whole once the engine is made."""
+    return host.shared((Shape, tool), list)
 
 
 DEFAULT_SHAPE = Shape()

@@ -19,15 +19,15 @@ from toolrail.results.cut import limit_items
 from toolrail.results.data import dump, parse
 from toolrail.results.encode import encode
 from toolrail.results.envelope import Envelope, clip
-from toolrail.results.media import HANDLE, Attachment, new_handle, rename_handles
+from toolrail.results.media import HANDLE, Attachment, is_sendable, new_handle, rename_handles
 from toolrail.results.summary import fill_template
 
+EARLIER = "\nThe earlier call's result: "
 SUMMARY_SECONDS = 30.0
 MAX_ATTACHMENTS = 100
 """Any more would push a session's other kept values out."""
 MAX_IMAGES = 20
-MAX_IMAGE_BYTES = 3_750_000
-"""Past these, a provider may refuse the whole request."""
+"""Any more may make a provider refuse the whole request."""
 
 
 class Shaper:
@@ -120,48 +120,34 @@ class Shaper:
             sendable += taken.values()
         else:
             sendable += [Image(each.data, each.media_type) for each in taken.values()]
-        return rename_handles(text, names), [
-            image
-            for image in sendable
-            if image.media_type.startswith("image/") and len(image.data) <= MAX_IMAGE_BYTES
-        ]
+        return rename_handles(text, names), list(filter(is_sendable, sendable))
 
     async def _shape_failure(self, call: Call, result: Result, error: Failure, room: int) -> Result:
+        # A user's policy may have written content of its own.
+        is_usual = result.content.endswith(error.message)
+        prefix = result.content.removesuffix(error.message) if is_usual else ""
+        text = result.content[len(prefix) :]
+        if error.code == "invalid_result":
+            fields = tuple(map(self._outside_hidden, error.fields))
+            for field, safe in zip(error.fields, fields, strict=True):
+                text = text.replace(field, safe)
+            error = replace(error, fields=fields)
+        room -= len(prefix)
         earlier = result.earlier
-        fields = {field: self._outside_hidden(field) for field in error.fields}
-        prefix = result.content.removesuffix(error.message)
-        prefix = "" if prefix == result.content else prefix
-
-        def own(text: str, room: int) -> str:
-            if error.code == "invalid_result":
-                for field in sorted(fields, key=len, reverse=True):
-                    text = text.replace(field, fields[field])
-            return clip(" ".join([text, *result.notes]), room)
-
-        own_room = (room // 2 if earlier else room) - len(prefix)
-        content = prefix + own(result.content.removeprefix(prefix), own_room)
-        message = own(error.message, own_room)
+        text = clip(" ".join([text, *result.notes]), room // 2 if earlier else room)
         if earlier:
-            label = "\nThe earlier call's result: "
-            left = room - len(content) - len(label)
+            left = room - len(text) - len(EARLIER)
             earlier = await self.shape(call, earlier, max(left, LEAST_CHARACTERS))
             if len(earlier.content) <= left:
-                content += label + earlier.content
-                message += label + earlier.content
-        if error.code == "invalid_result":
-            error = replace(error, fields=tuple(dict.fromkeys(fields.values())))
-        return result.replace(
-            content=content, error=replace(error, message=message), earlier=earlier, images=()
-        )
+                text += EARLIER + earlier.content
+        if is_usual:
+            error = replace(error, message=text)
+        return result.replace(content=prefix + text, error=error, earlier=earlier, images=())
 
     def _outside_hidden(self, field: str) -> str:
-        """The keys inside a hidden field are part of its value, so a path stops there."""
         steps = field.split(".")
-        for end in range(1, len(steps)):
-            keys = tuple(step for step in steps[:end] if not step.isdecimal())
-            if any(paths.matches(path, keys[-len(path) :]) for path in self._hidden):
-                return ".".join(steps[:end])
-        return field
+        path = tuple(0 if step.isdecimal() else step for step in steps)
+        return ".".join(steps[: len(paths.outside(path, self._hidden))])
 
 
 class _Text:

@@ -130,7 +130,7 @@ def _cut_container(data: Any, room: int, key_fields: Sequence[Steps]) -> str:
 
 def _admit(data: Any, key_fields: Sequence[Steps], free: int, each: int) -> list[_Entry]:
     """As many entries as fit, if none takes more than `each`."""
-    shown = []
+    shown: list[_Entry] = []
     for entry, claim in _entries(data, key_fields, free):
         free -= len(entry.label) + 1
         offered = min(max(each, claim), free)

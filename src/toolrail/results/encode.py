@@ -1,5 +1,6 @@
 """A tool's value as JSON text, or a refusal that names what JSON cannot hold."""
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import jiter
@@ -11,6 +12,7 @@ from toolrail.core.result import Image
 if TYPE_CHECKING:
     from toolrail.results.media import Attachment
 
+_UNUSUAL = (bytes, bytearray, Image, Iterator)
 serializer = SchemaSerializer(core_schema.any_schema(), {"ser_json_inf_nan": "constants"})
 _to_json, _to_python, _scan = serializer.to_json, serializer.to_python, jiter.to_json
 
@@ -39,9 +41,11 @@ def encode(value: Any, attachments: "list[Attachment] | None" = None) -> str:
 
 def _opened(value: Any) -> Any:
     """What is inside an object that jiter does not know."""
-    if isinstance(value, bytes | bytearray | Image) or hasattr(value, "__next__"):
+    if isinstance(value, _UNUSUAL):
         raise TypeError("It needs a closer look.")
     plain = _to_python(value, warnings=False)
+    if type(plain) is dict:
+        return plain
     if isinstance(plain, set | frozenset):
         return list(plain)
     if type(plain) is type(value):  # a date, say; but an enum may hold anything

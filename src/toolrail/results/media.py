@@ -2,11 +2,14 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 from toolrail.core.result import Image, Json
 
 BINARY = "application/octet-stream"
+MAX_IMAGE_BYTES = 3_750_000
+"""A larger one may make a provider refuse the whole request."""
 HANDLE = re.compile(r'"(res_[0-9a-f]{24})"')
 _SIGNATURES = {
     "image/png": rb"\x89PNG\r\n\x1a\n",
@@ -48,6 +51,24 @@ class Attachment(Image):
         if not self._taken.pop(0):
             return self
         return Attachment(self.source).take()
+
+
+def is_sendable(image: Image) -> bool:
+    return image.media_type.startswith("image/") and len(image.data) <= MAX_IMAGE_BYTES
+
+
+def with_bytes(data: Any, images: Iterable[Image]) -> Any:
+    """JSON data with what each placeholder stands for back in its place."""
+    sources = {each.handle: each.source for each in images if isinstance(each, Attachment)}
+
+    def restored(value: Any) -> Any:
+        if not isinstance(value, dict):
+            return [restored(item) for item in value] if isinstance(value, list) else value
+        if isinstance(handle := value.get("handle"), str) and handle in sources:
+            return sources[handle]
+        return {key: restored(item) for key, item in value.items()}
+
+    return restored(data)
 
 
 def rename_handles(text: str, names: Mapping[str, str | None]) -> str:

@@ -38,6 +38,17 @@ def matches(steps: Steps, path: Path) -> bool:
     return len(keys) == len(steps) and all(s in (k, "*") for s, k in zip(steps, keys, strict=True))
 
 
+def outside(path: Path, hidden: Sequence[Steps]) -> Path:
+    """The path up to a hidden field: the keys inside one are part of its value."""
+    keys: Steps = ()
+    for end, step in enumerate(path, 1):
+        if isinstance(step, str):
+            keys += (step,)
+            if any(matches(steps, keys[-len(steps) :]) for steps in hidden):
+                return path[:end]
+    return path
+
+
 def find(data: Any, steps: Steps, at: Path = ()) -> Iterator[tuple[Path, Any]]:
     """Each place that the path leads to, with its value or MISSING."""
     if not steps:
@@ -58,7 +69,11 @@ def pick(data: Any, paths: Sequence[Steps]) -> Any:
         return data
     if isinstance(data, list):
         return [pick(item, paths) for item in data]
-    return {key: pick(item, rest) for key, item in data.items() if (rest := below(paths, key))}
+    return {
+        key: pick(item, rest)
+        for key, item in data.items()
+        if (rest := below(paths, key)) and (() in rest or isinstance(item, dict | list))
+    }
 
 
 def remove(data: Any, paths: Sequence[Steps]) -> None:

@@ -4,7 +4,8 @@ import inspect
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
-from typing import Any, get_origin
+from types import UnionType
+from typing import Any, Union, get_args, get_origin
 
 from pydantic_core import ErrorDetails, ValidationError
 
@@ -35,41 +36,32 @@ class ReturnType:
         return parse(text)
 
     def problems(self, value: Any, text: str) -> list[Problem]:
-        """None, if either the value or its JSON text can be read as the type."""
-        hints = self._hints
-        if hints is None:
+        """There are none if either the value or its JSON text can be read as the type."""
+        if isinstance(value, self.sure_classes) or (hints := self._hints) is None:
             return []
         with suppress(Exception):
-            return self._from_python(hints, value)
+            own = _copied(value) if hints.traits & _USER_CODE else value
+            hints.adapter.validator.validate_python({_NAME: own}, **_BY_ANY_NAME)
+            return []
         try:
             self._from_json(hints, text)
         except ValidationError as error:
             data = parse(text)
             details = error.errors(include_url=False, include_input=False)[:MAX_COUNTED]
-            by_path = {problem.path: problem for problem in (_problem(d, data) for d in details)}
-            return list(by_path.values())
+            return [_problem(detail, data) for detail in details]
         except Exception:
             return [Problem((), "did not pass its type's own check")]
         return []
 
     @cached_property
-    def sure_class(self) -> type:
-        """Every instance of this class fits, so it needs no closer look."""
+    def sure_classes(self) -> tuple[type, ...]:
+        """Every instance of these fits, and needs no closer look."""
         annotation = self._signature[0]
-        if annotation == dict[str, Any]:
-            return dict
-        if annotation in (Any, None, type(None)):
-            return object
-        if isinstance(annotation, type) and get_origin(annotation) is None:
-            with suppress(TypeError):  # a TypedDict or a Protocol
-                isinstance(None, annotation)
-                return annotation
-        return object if self._hints is None else _Nothing
-
-    def _from_python(self, hints: Hints, value: Any) -> list[Problem]:
-        own = _copied(value) if hints.traits & _USER_CODE else value
-        hints.adapter.validator.validate_python({_NAME: own}, **_BY_ANY_NAME)
-        return []
+        if annotation in (Any, type(None)):
+            return (object,)
+        is_union = get_origin(annotation) in (Union, UnionType)
+        choices = get_args(annotation) if is_union else [annotation]
+        return tuple(filter(None, map(_sure_class, choices)))
 
     def _from_json(self, hints: Hints, text: str) -> Any:
         return hints.adapter.validator.validate_json(f'{{"{_NAME}":{text}}}', **_BY_ANY_NAME)[_NAME]
@@ -103,8 +95,14 @@ class ReturnType:
         return None if "generator" in hints.traits else hints
 
 
-class _Nothing:
-    """No value is an instance of this."""
+def _sure_class(annotation: Any) -> Any:
+    if annotation in (dict[str, Any], list[Any]):
+        return get_origin(annotation)
+    try:
+        isinstance(None, annotation)
+    except TypeError:  # a generic, a TypedDict or a Protocol
+        return None
+    return annotation
 
 
 def _parameter(annotation: Any) -> inspect.Parameter:

@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from collections.abc import Mapping, MappingView
+from collections.abc import ItemsView, Iterator, KeysView, Mapping, ValuesView
 from decimal import Decimal
 from enum import Enum
 from typing import Any
@@ -17,7 +17,7 @@ from toolrail.results.media import Attachment, Binary
 
 MAX_DEPTH = 190
 """A little under what the JSON parser reads."""
-_COLLECTIONS = list | tuple | set | frozenset | deque | MappingView
+_COLLECTIONS = (list, tuple, set, frozenset, deque, KeysView, ValuesView, ItemsView)
 
 
 def encode_unusual(value: Any, attachments: list[Attachment]) -> str:
@@ -43,7 +43,7 @@ class _Walk:
             if not (value.is_finite() if isinstance(value, Decimal) else math.isfinite(value)):
                 raise _refusal("a number that is not finite", path)
             return value
-        if hasattr(value, "__next__"):  # it may never end
+        if isinstance(value, Iterator):  # it may never end
             raise _refusal("an iterator in place of a list", path)
         if id(value) in self._open:
             raise _refusal("a value that contains itself", path)
@@ -58,7 +58,7 @@ class _Walk:
         if isinstance(value, Mapping):
             return {self._key(k, path): self.ready(v, (*path, k)) for k, v in value.items()}
         if isinstance(value, _COLLECTIONS):
-            return [self.ready(item, (*path, n)) for n, item in enumerate(value)]  # type: ignore[arg-type]
+            return [self.ready(item, (*path, n)) for n, item in enumerate(value)]
         if isinstance(value, Enum):
             return self.ready(value.value, path)
         try:
