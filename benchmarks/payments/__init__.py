@@ -1,0 +1,1 @@
+"""A payment service in another process, and the crashes and races that try to make it pay twice."""

@@ -1,0 +1,34 @@
+import pytest
+
+from benchmarks.payments.bank import Bank, running_stub
+from tests.ledger.till import Till
+
+
+@pytest.fixture(scope="session")
+def stub_port():
+    with running_stub() as port:
+        yield port
+
+
+@pytest.fixture
+def bank(stub_port):
+    return Bank(stub_port)
+
+
+@pytest.fixture
+async def make_till(store_url, bank):
+    made = []
+
+    def make(*policies, **options):
+        made.append(Till(store_url, bank, *policies, **options))
+        return made[-1]
+
+    yield make
+    bank.release()
+    for till in made:
+        await till.engine.aclose()
+
+
+@pytest.fixture
+def till(make_till):
+    return make_till()
