@@ -1,18 +1,16 @@
 """toolrail runs a language model's tool calls: checked, in order, and never twice."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from toolrail.core.call import Call, Handler
 from toolrail.core.caller import Caller
 from toolrail.core.context import Context
-from toolrail.core.errors import DefinitionError, OperatorError, ToolError
+from toolrail.core.errors import DefinitionError, OperatorError, StoreError, ToolError
 from toolrail.core.limits import Limits
 from toolrail.core.result import Failure, Image, Result
 from toolrail.core.tool import Tool, tool
 from toolrail.engine.engine import Engine
-from toolrail.engine.session import Session
-from toolrail.engine.turn import Turn
-from toolrail.store import StoreError
 
 __all__ = [
     "Call",
@@ -35,14 +33,19 @@ __all__ = [
     "tool",
 ]
 
+_LOADED_WHEN_NAMED = {
+    "Session": "engine.session",
+    "Turn": "engine.turn",
+    "read_result": "builtins",
+}
+
 if TYPE_CHECKING:
     from toolrail.builtins import read_result
+    from toolrail.engine.session import Session
+    from toolrail.engine.turn import Turn
 else:
 
     def __getattr__(name: str) -> object:
-        """Built-in tools are loaded when first named, to keep `import toolrail` quick."""
-        if name not in __all__:
+        if name not in _LOADED_WHEN_NAMED:
             raise AttributeError(f"module 'toolrail' has no attribute {name!r}")
-        from toolrail import builtins
-
-        return getattr(builtins, name)
+        return getattr(import_module(f"toolrail.{_LOADED_WHEN_NAMED[name]}"), name)

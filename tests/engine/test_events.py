@@ -5,7 +5,7 @@ import pytest
 
 from tests.support import said, until
 from toolrail import Caller, Context, DefinitionError, Engine, tool
-from toolrail.core.events import BACKLOG
+from toolrail.core.subscriptions import BACKLOG
 from toolrail.events import Done, Preparing, Progress, Running
 from toolrail.testing import FakeClock, ScriptedTurn
 

@@ -104,6 +104,13 @@ async def test_a_write_and_all_after_it_wait_for_the_end_of_the_stream(dialect):
     assert {at for _, at in register.log} == {len(script.events(dialect))}
 
 
+async def test_a_read_that_needs_repair_starts_when_the_next_call_begins():
+    register = Register()
+    script = ScriptedTurn(("get", "{'seconds': 1,}"), get())
+    await register.play(script.stream(delay=1, fragment=1, clock=register.clock))
+    assert register.log[0][1] < register.log[1][1] - 10
+
+
 async def test_a_blocking_stream_does_not_hold_up_early_starts():
     started = threading.Event()
 

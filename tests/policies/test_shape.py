@@ -4,8 +4,8 @@ import pytest
 
 from tests.results.support import PNG, engine_for, result_of, returning, shown, strict_json
 from toolrail import Caller, DefinitionError, Engine, Image, Limits, ToolError, read_result, tool
+from toolrail.core.errors import StoreError
 from toolrail.policies import Cache, Check, Once, Shape
-from toolrail.store import StoreError
 from toolrail.store.memory import MemoryStore
 from toolrail.testing import FakeClock
 

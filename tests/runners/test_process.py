@@ -10,6 +10,7 @@ from tests.runners import process_support as tools
 from tests.runners.process_support import hold, misbehave, rig, variant
 from toolrail import Caller, DefinitionError, Engine, Limits
 from toolrail.core.events import Progress
+from toolrail.core.faults import advise_wait
 from toolrail.testing import ScriptedTurn
 
 seen = []
@@ -80,7 +81,7 @@ async def test_what_cannot_reach_a_worker_is_explained(engine, caplog, ask, logg
 
 async def test_a_tool_error_keeps_its_fields(engine):
     error = (await engine.call("write", {"how": "refuse"})).error
-    assert (error.code, error.message) == ("failed", "No. Ask later.")
+    assert (error.code, error.message) == ("failed", f"No. Ask later. {advise_wait(3)}")
     assert (error.transient, error.retry_after) == (True, 3)
 
 

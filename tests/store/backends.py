@@ -12,7 +12,8 @@ from textwrap import dedent
 from typing import Any
 
 from toolrail.core.clock import Clock
-from toolrail.store import Store, open_store
+from toolrail.store import open_store
+from toolrail.store.base import Store
 from toolrail.store.base import Transaction
 from toolrail.store.records import TurnRecord
 

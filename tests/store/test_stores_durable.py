@@ -20,7 +20,8 @@ from tests.store.backends import (
     turn,
 )
 from toolrail.core.clock import Clock
-from toolrail.store import StoreError, open_store
+from toolrail.core.errors import StoreError
+from toolrail.store import open_store
 from toolrail.store.records import TurnRecord
 from toolrail.store.sql import database, transaction, writer
 

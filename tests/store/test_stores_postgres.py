@@ -9,7 +9,8 @@ import pytest
 from tests.store.backends import connect, count_up, ids, is_alive, opened, put, stuck, turn
 from toolrail import DefinitionError
 from toolrail.core.clock import Clock
-from toolrail.store import StoreError, open_store
+from toolrail.core.errors import StoreError
+from toolrail.store import open_store
 from toolrail.store.sql import writer
 
 

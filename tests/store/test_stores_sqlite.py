@@ -19,7 +19,8 @@ from tests.store.backends import (
 )
 from toolrail import DefinitionError
 from toolrail.core.clock import Clock
-from toolrail.store import StoreError, open_store
+from toolrail.core.errors import StoreError
+from toolrail.store import open_store
 from toolrail.store.sql import sqlite
 
 NEWER = "CREATE TABLE toolrail_migrations AS SELECT 999 AS version"

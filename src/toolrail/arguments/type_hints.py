@@ -6,15 +6,17 @@ model class, and leaves every parameter name free to use.
 
 from collections.abc import Mapping, Sequence
 from inspect import Parameter
-from typing import Annotated, Any, cast
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
-from pydantic import Field, GetCoreSchemaHandler, PydanticUserError, TypeAdapter
-from pydantic.fields import FieldInfo
+from pydantic import GetCoreSchemaHandler, PydanticUserError, TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaMode, JsonSchemaValue
 from pydantic_core import CoreSchema, PydanticSerializationError, core_schema
 
 from toolrail.arguments.parsing import fits_a_float
 from toolrail.core.result import Json
+
+if TYPE_CHECKING:
+    from pydantic.fields import FieldInfo
 
 DECIMAL_MARK = "x-toolrail-decimal"
 _TYPE_ATTRIBUTES = ("title", "description", "examples", "json_schema_extra", "discriminator")
@@ -83,17 +85,22 @@ class Hints:
         return generator().generate(self.adapter.core_schema)
 
 
-def _field_info(parameter: Parameter) -> FieldInfo | None:
+def _field_info(parameter: Parameter) -> "FieldInfo | None":
     annotation, default = parameter.annotation, parameter.default
-    if not isinstance(default, FieldInfo) and not hasattr(annotation, "__metadata__"):
+    # Plain signatures do without pydantic.fields, which is slow to import.
+    if not hasattr(default, "from_annotated_attribute") and not hasattr(annotation, "__metadata__"):
         return None
+    from pydantic.fields import FieldInfo
+
     if default is Parameter.empty:
         return FieldInfo.from_annotation(annotation)
     return FieldInfo.from_annotated_attribute(annotation, default)
 
 
-def _bare_type(field: FieldInfo) -> Any:
+def _bare_type(field: "FieldInfo") -> Any:
     """The type with its constraints and notes, but without the default and the alias."""
+    from pydantic import Field
+
     notes = {name: note for name in _TYPE_ATTRIBUTES if (note := getattr(field, name)) is not None}
     metadata = [*field.metadata, Field(**notes)] if notes else field.metadata
     return Annotated[field.annotation, *metadata] if metadata else field.annotation

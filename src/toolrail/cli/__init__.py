@@ -4,7 +4,7 @@ from importlib import import_module
 
 import click
 
-COMMANDS = ("replay",)
+COMMANDS = ("approvals", "ledger", "replay")
 
 
 class _LazyGroup(click.Group):

@@ -22,7 +22,7 @@ Row = tuple[str, str, str]
 """A status, its colour, and the detail."""
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class _Aside(Event):
     """Queued with the engine's events, so that it keeps its place among them."""
 

@@ -1,8 +1,10 @@
 """One call on its way through the engine, and where it comes from."""
 
 import asyncio
+import os
 from collections.abc import Awaitable, Callable
-from typing import Any, NamedTuple, Protocol
+from itertools import count
+from typing import Any, NamedTuple, Protocol, cast
 
 from toolrail.core.caller import Caller
 from toolrail.core.clock import Clock
@@ -62,10 +64,23 @@ class TurnState:
         """For policies that count over a turn, each under a key of its own."""
 
 
+class _MintedId:
+    """A call that no provider has named gets its id when one is first asked for."""
+
+    _ids = map(f"call_{os.urandom(4).hex()}_{{}}".format, count(1))
+
+    def __get__(self, call: "Call | None", owner: object = None) -> str:
+        id = next(self._ids)
+        if call is not None:
+            call.id = id
+        return id
+
+
 class Call:
     """What a policy is given. It passes the call on, or answers with `succeed` or `fail`."""
 
     # Class-level defaults keep the common call down to a few assignments.
+    id = cast(str, _MintedId())
     arguments: Json
     """Validated Python values, as the tool will get them."""
     arguments_json: str | None = None
@@ -73,6 +88,8 @@ class Call:
     cut: bool = False
     """The provider's response ended inside this call."""
     turn: TurnState | None = None
+    nested: bool = False
+    """Its result goes into another call's, which is shaped in its place."""
     position: int = 0
     key: str | None = None
     """Its identity in the ledger, if it can be handed in again."""
@@ -95,8 +112,11 @@ class Call:
     late: tuple[asyncio.Future[Result], ...] = ()
     """The result to come of each attempt at a write that timed out and was left running."""
 
-    def __init__(self, id: str, name: str, tool: Tool[..., Any], raw: object, origin: Origin):
-        self.id = id
+    def __init__(
+        self, id: str | None, name: str, tool: Tool[..., Any], raw: object, origin: Origin
+    ):
+        if id is not None:
+            self.id = id
         self.name = name
         """The name that the model used, which may be a portable form of `tool.name`."""
         self.tool = tool
@@ -145,3 +165,4 @@ class Call:
 
 Handler = Callable[[Call], Awaitable[Result]]
 Policy = Callable[[Call, Handler], Awaitable[Result]]
+Finish = Callable[[Call, Result], Result | Awaitable[Result]]

@@ -4,6 +4,7 @@ DefinitionError   a developer's mistake, raised when a tool or engine is made
 ToolError         a tool's own failure, raised by the tool and read by the model
 Refusal           a check's verdict on a call; the engine turns it into a result
 OperatorError     a decision that cannot be carried out, raised to the operator
+StoreError        the store is out of reach; in a call it becomes a result
 """
 
 from typing import Literal
@@ -71,3 +72,7 @@ class Refusal(Exception):
 
 class OperatorError(ValueError):
     """An approval, ledger entry or transaction does not exist, or is past this decision."""
+
+
+class StoreError(Exception):
+    """The store is down, locked, full, or of a newer version."""

@@ -1,6 +1,7 @@
 """Exceptions from other people's code: which may pass, and how they stay away from the model."""
 
 import logging
+import math
 import os
 from typing import Any
 
@@ -56,6 +57,11 @@ def retry_after(error: BaseException, now: float) -> float | None:
         return max(0.0, parsedate_to_datetime(value).timestamp() - now)
     except (AttributeError, TypeError, ValueError):
         return None
+
+
+def advise_wait(seconds: float) -> str:
+    about = math.ceil(min(seconds, 1e9))
+    return f"Continue without it, or try again in {max(about, 1)} s."
 
 
 def _from_response(error: BaseException, name: str) -> Any:

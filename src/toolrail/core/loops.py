@@ -44,22 +44,21 @@ class _Watch:
 class SharedTimer:
     """One loop's waits of one length. They end in the order they began, so one timer serves all."""
 
-    def __init__(self, clock: Clock, seconds: float, loop: Loop) -> None:
+    def __init__(self, clock: Clock, loop: Loop) -> None:
         self._clock = clock
-        self._seconds = seconds
         self._loop = loop
         self._queue: dict[_Watch, float] = {}
         self._armed = False
         self._context = contextvars.Context()
 
-    def wait(self, future: asyncio.Future[Any]) -> asyncio.Future[None]:
+    def wait(self, future: asyncio.Future[Any], deadline: float) -> asyncio.Future[None]:
         """A future that ends when `future` does, or when the time is up."""
         waiter: asyncio.Future[None] = asyncio.Future(loop=self._loop)
         watch = _Watch(self._queue, waiter)
         future.add_done_callback(watch, context=self._context)
-        self._queue[watch] = self._clock.monotonic() + self._seconds
+        self._queue[watch] = deadline
         if not self._armed:
-            self._arm(self._seconds)
+            self._arm(deadline - self._clock.monotonic())
         return waiter
 
     def _arm(self, seconds: float) -> None:

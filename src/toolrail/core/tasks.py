@@ -13,14 +13,18 @@ T = TypeVar("T")
 CLEANUP_SECONDS = 0.25
 """How long a cancelled task is given to run its `finally` blocks."""
 
+NAME = "toolrail"
+
 if sys.version_info >= (3, 12):
 
     def spawn(coroutine: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         """Start a task now, without changing the host loop's task factory."""
-        return asyncio.Task(coroutine, loop=asyncio.get_running_loop(), eager_start=True)
+        return asyncio.Task(coroutine, loop=asyncio.get_running_loop(), name=NAME, eager_start=True)
 
 else:
-    spawn = asyncio.Task
+
+    def spawn(coroutine: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        return asyncio.Task(coroutine, name=NAME)
 
 
 @types.coroutine

@@ -223,10 +223,29 @@ class ChatReader(Reader):
                 self._spend(value)
                 self._message[key] = value
         for entry in items(message.get("tool_calls")):
-            self._take_call(fields(entry))
+            if not self._take_usual_call(entry):
+                self._take_call(fields(entry))
         if not self.calls and fields(message.get("function_call")).get("name"):
             self._take_call({"function": message["function_call"]})
             self._legacy = self.calls[0]
+
+    def _take_usual_call(self, entry: Any) -> bool:
+        """Most calls have a fresh id, a name, text and nothing else. False if this one differs."""
+        try:
+            id, function = entry["id"], entry["function"]
+            name, text = function["name"], function["arguments"]
+            usual = len(entry) + len(function) == 5 and entry["type"] == "function"
+            usual = usual and id and str.isascii(id + name) and str.isascii(text)
+        except (LookupError, TypeError):
+            return False
+        if not usual or id in self._ids or len(text) > self._room:
+            return False
+        self._room -= len(text)
+        call = ModelCall(name, text)
+        call.id = call.sent_id = id
+        self._ids.add(id)
+        self.calls.append(call)
+        return True
 
     def _take_call(self, entry: Json) -> None:
         function, is_custom = _function(entry)
@@ -265,9 +284,10 @@ class ChatReader(Reader):
             text = call.arguments
             if text is not result.arguments_json:
                 text = argument_text(call, result)
-            function = {"name": call_name(call), "arguments": text}
+            name = call.name if call.name.isascii() and call.name else call_name(call)
+            function = {"name": name, "arguments": text}
             tool_calls.append({"id": call.id, "type": "function", "function": function})
-            content = sendable(result.content)
+            content = result.content if result.content.isascii() else sendable(result.content)
             messages.append({"role": "tool", "tool_call_id": call.id, "content": content})
         if not tool_calls:
             if not (message["content"] or message.get("refusal") or "audio" in message):

@@ -1,6 +1,7 @@
 """An engine's tools by name, and as each caller may see them."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 from jiter import from_json
 from pydantic_core import to_json
@@ -9,7 +10,6 @@ from toolrail.core.call import Call
 from toolrail.core.events import Done
 from toolrail.core.result import Json, Result
 from toolrail.core.tool import Tool
-from toolrail.dialects.export.names import portable_names
 from toolrail.engine.route import Route
 
 NAME_CHARACTERS = 128
@@ -20,18 +20,24 @@ EXPORTS_KEPT = 64
 
 class Catalog:
     def __init__(self, routes: Sequence[Route]) -> None:
-        names = portable_names(route.tool.name for route in routes)
-        self._offered = {names[route.tool.name]: route for route in routes}
-        self._routes = {route.tool.name: route for route in routes} | self._offered
+        self._routes = {route.tool.name: route for route in routes}
         self._scopes = frozenset[str]().union(*(route.tool.scopes for route in routes))
         self._exports: dict[object, bytes] = {}
 
+    @cached_property
+    def _offered(self) -> dict[str, Route]:
+        from toolrail.dialects.export.names import portable_names
+
+        names = portable_names(self._routes)
+        return {names[name]: route for name, route in self._routes.items()}
+
     def find(self, name: str) -> "Route | NoRoute":
         """Look a tool up by its own name or by the one that models see."""
-        return self._routes.get(name) or NoRoute(name, self)
+        return self._routes.get(name) or self._offered.get(name) or NoRoute(name, self)
 
     def is_read(self, name: str) -> bool:
-        return name in self._routes and not self._routes[name].ordered
+        route = self._routes.get(name) or self._offered.get(name)
+        return route is not None and not route.ordered
 
     def visible(self, scopes: frozenset[str] | None) -> dict[str, Route]:
         return {
@@ -73,7 +79,7 @@ class NoRoute:
         from difflib import get_close_matches
 
         names = list(self._catalog.visible(call.origin.scopes))
-        if near := get_close_matches(self.tool.name, names):
+        if near := get_close_matches(self.tool.name, names, 2, 0.7):
             advice = f"Did you mean {' or '.join(near)}?"
         elif 0 < len(names) <= NAMES_LISTED:
             advice = f"The tools are: {', '.join(names)}."

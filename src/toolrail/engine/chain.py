@@ -4,11 +4,11 @@ import inspect
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from toolrail.core.call import Call, Handler, Policy
+from toolrail.core.call import Call, Finish, Handler, Policy
 from toolrail.core.errors import DefinitionError
 from toolrail.core.result import Result
 from toolrail.core.tool import Tool
-from toolrail.policies.base import BuiltIn, Host, LedgerSetting, Stage
+from toolrail.policies.base import After, BuiltIn, Host, LedgerSetting, Stage
 from toolrail.policies.defaults import DEFAULTS
 
 Link = tuple[Stage, Policy]
@@ -85,9 +85,18 @@ def attach(policies: Iterable[Any], tool: Tool[..., Any], host: Host) -> list[Li
     return [(stage, policy) for stage, policy in links if policy is not None]
 
 
-def compose(links: Iterable[Link], last: Handler) -> Handler:
+def in_order(links: Iterable[Link]) -> tuple[Finish | None, list[Policy], Finish | None]:
+    """Outermost first. A policy at either end that only looks at the result is set apart."""
+    policies = [policy for _, policy in sorted(links, key=lambda link: link[0])]
+    outer, inner = (
+        end.finish if isinstance(end, After) else None for end in (policies[0], policies[-1])
+    )
+    return outer, policies[bool(outer) : len(policies) - bool(inner)], inner
+
+
+def compose(policies: Sequence[Policy], last: Handler) -> Handler:
     handler = last
-    for _, policy in sorted(links, key=lambda link: link[0])[::-1]:
+    for policy in reversed(policies):
         handler = _link(policy, handler)
     return handler
 

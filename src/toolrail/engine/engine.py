@@ -2,29 +2,28 @@
 
 import inspect
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Coroutine, Iterable, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 from toolrail.core.call import Origin
 from toolrail.core.caller import Caller
 from toolrail.core.clock import Clock
-from toolrail.core.errors import DefinitionError, OperatorError, Refusal
-from toolrail.core.events import Event, EventStream, Listener
+from toolrail.core.errors import DefinitionError
+from toolrail.core.events import Event
 from toolrail.core.limits import Limits
 from toolrail.core.result import Json, Result
 from toolrail.core.tool import Tool
-from toolrail.dialects import Dialect
 from toolrail.engine.bridge import run_sync, sync_version
 from toolrail.engine.runtime import Runtime
-from toolrail.engine.session import Session
-from toolrail.engine.turn import ApprovalRequest
-from toolrail.store import approvals as approval_rules
-from toolrail.store.ledger import digest, same_call_key
-from toolrail.store.records import ApprovalRecord
 
+# What a first call does not need is imported at first use, to keep `import toolrail` quick.
 if TYPE_CHECKING:
+    from toolrail.core.subscriptions import EventStream, Listener
+    from toolrail.dialects import Dialect
+    from toolrail.engine.approvals import ApprovalDesk, ApprovalRequest
     from toolrail.engine.operators import LedgerDesk
+    from toolrail.engine.session import Session
 
 
 class Engine:
@@ -61,78 +60,59 @@ class Engine:
     def tools(self) -> Mapping[str, Tool[..., Any]]:
         return self._runtime.tools
 
-    def schemas(self, dialect: Dialect, *, strict: bool = False) -> list[Json]:
+    def schemas(self, dialect: "Dialect", *, strict: bool = False) -> list[Json]:
         """What to pass as the provider's `tools`. `Session.schemas` hides what is out of scope."""
         return self._runtime.catalog.schemas(dialect, strict, None)
 
     def session(
         self, id: str | None = None, caller: Caller | None = None, deps: Any = None
-    ) -> Session:
+    ) -> "Session":
         """Open a conversation. Tools find `deps` on their `Context`."""
+        from toolrail.engine.session import Session
+
         return Session(self._runtime, os.urandom(16).hex() if id is None else str(id), caller, deps)
 
-    async def call(
+    def call(
         self,
         name: str,
         arguments: str | Mapping[str, Any] | None = None,
         caller: Caller | None = None,
         key: str | None = None,
-    ) -> Result:
+    ) -> Coroutine[Any, Any, Result]:
         """Make one call, outside a session. `arguments` is JSON text or a dict.
 
         `key` is the identity of a write: the same key again gives the stored result.
         """
         origin = self._anonymous if caller is None else Origin(self._runtime, caller)
-        return await self._runtime.call(name, arguments, origin, key)
+        return self._runtime.call(name, arguments, origin, key)
 
-    async def approvals(self) -> list[ApprovalRequest]:
+    async def approvals(self) -> list["ApprovalRequest"]:
         """The calls that wait for a decision, oldest first."""
-        runtime = self._runtime
-        now = runtime.clock.now()
-        records = await runtime.store.run("", False, approval_rules.pending, now)
-        return [ApprovalRequest.of(record, now) for record in records]
+        return await self._approvals.pending()
 
-    async def approval(self, id: str) -> ApprovalRequest:
+    async def approval(self, id: str) -> "ApprovalRequest":
         """One approval, decided or not."""
-        record = await self._runtime.store.run("", False, approval_rules.get, id)
-        return ApprovalRequest.of(record, self._runtime.clock.now())
+        return await self._approvals.get(id)
 
     async def approve(
         self, id: str, by: str, *, arguments: str | Mapping[str, Any] | None = None
-    ) -> ApprovalRequest:
+    ) -> "ApprovalRequest":
         """Let a pending call run once, with `arguments` in place of its own if they are given.
 
         Raises:
             OperatorError: It is unknown, expired or otherwise decided, or the edit is invalid.
         """
-        return await self._decide(id, True, by, None, arguments)
+        return await self._approvals.decide(id, True, by, None, arguments)
 
-    async def reject(self, id: str, by: str, reason: str | None = None) -> ApprovalRequest:
+    async def reject(self, id: str, by: str, reason: str | None = None) -> "ApprovalRequest":
         """Refuse a pending call. The model reads the reason."""
-        return await self._decide(id, False, by, reason, None)
+        return await self._approvals.decide(id, False, by, reason, None)
 
-    async def _decide(
-        self, id: str, granted: bool, by: str, reason: str | None, arguments: object
-    ) -> ApprovalRequest:
-        runtime = self._runtime
-        record = await runtime.store.run("", False, approval_rules.get, id)
-        edit = None if arguments is None else self._checked_edit(record, arguments)
-        now = runtime.clock.now()
-        deciding = (approval_rules.decide, id, granted, str(by), reason, edit, now)
-        return ApprovalRequest.of(
-            await runtime.store.run(record.conversation, True, *deciding), now
-        )
+    @cached_property
+    def _approvals(self) -> "ApprovalDesk":
+        from toolrail.engine.approvals import ApprovalDesk
 
-    def _checked_edit(self, record: ApprovalRecord, arguments: object) -> tuple[str, str]:
-        if record.tool not in self.tools:
-            raise OperatorError(f"An edit must be validated, so load the tool {record.tool}.")
-        parameters = self._runtime.parameters(self.tools[record.tool])
-        try:
-            values, text, _ = parameters.check(arguments)
-        except Refusal as refusal:
-            raise OperatorError(f"The edited arguments are refused: {refusal.message}") from None
-        fingerprint = digest(parameters.canonical(values))
-        return text, same_call_key(record.conversation, record.tool, fingerprint)
+        return ApprovalDesk(self._runtime)
 
     @cached_property
     def ledger(self) -> "LedgerDesk":
@@ -147,12 +127,16 @@ class Engine:
     approve_sync = sync_version(approve)
     reject_sync = sync_version(reject)
 
-    def events(self) -> EventStream:
+    def events(self) -> "EventStream":
         """Every event from now on, for `async for`."""
+        from toolrail.core.subscriptions import EventStream
+
         return EventStream(self._runtime.events)
 
-    def subscribe(self, listener: Callable[[Event], object]) -> Listener:
+    def subscribe(self, listener: Callable[[Event], object]) -> "Listener":
         """Call `listener` with every event, on a thread of its own, until `.close()`."""
+        from toolrail.core.subscriptions import Listener
+
         if inspect.iscoroutinefunction(listener):
             raise DefinitionError(
                 "A listener is a plain function. Async code reads engine.events()."

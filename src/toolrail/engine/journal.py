@@ -7,12 +7,13 @@ from typing import Any, NamedTuple, TypeVar
 
 from toolrail.core import faults
 from toolrail.core.call import Origin
+from toolrail.core.errors import StoreError
 from toolrail.core.result import Json, Result
 from toolrail.core.tasks import spawn
 from toolrail.engine import rollback
 from toolrail.engine.runtime import Runtime
 from toolrail.policies import ledger_answers
-from toolrail.store import StoreError, ledger, turns
+from toolrail.store import ledger, turns
 from toolrail.store.records import TurnRecord
 
 T = TypeVar("T")
@@ -68,6 +69,8 @@ class Journal:
         runtime, terms = self._runtime, self._runtime.terms()
         self._fill(results)
         try:
+            if runtime.owed.backlog:  # an outcome can be delivered only once it is on record
+                await runtime.owed.pay()
             news = await self._run(turns.leave, self.record, delivered, lost, awaited, terms)
         except StoreError as error:
             faults.report("The store could not record a turn", error)

@@ -14,13 +14,11 @@ from toolrail.engine.runtime import Runtime
 from toolrail.policies.undo import undo_name
 from toolrail.results.encode import encode
 from toolrail.store import ledger, operators, transactions, turns
+from toolrail.store.base import READING
 from toolrail.store.ledger import Outcome
 from toolrail.store.records import Entry, TransactionRecord, TransactionState
 
 T = TypeVar("T")
-
-ANYONE = ""
-"""The conversation under which to run work that only reads."""
 
 
 @dataclass(frozen=True)
@@ -172,7 +170,7 @@ class LedgerDesk:
         )
 
     async def _read(self, work: Callable[..., T], *args: Any) -> T:
-        return await self._runtime.store.run(ANYONE, False, work, *args)
+        return await self._runtime.store.run(READING, False, work, *args)
 
     async def _decide(
         self, about: Entry | TransactionRecord, work: Callable[..., T], *args: Any

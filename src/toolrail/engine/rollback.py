@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from toolrail.core.call import Call, Origin
+from toolrail.core.errors import StoreError
 from toolrail.core.events import Preparing
 from toolrail.core.tasks import spawn
 from toolrail.engine.runtime import Runtime
-from toolrail.store import StoreError, ledger, transactions
+from toolrail.store import ledger, transactions
 from toolrail.store.records import Entry, TransactionRecord, TransactionState
 
 ARGUMENTS_SHOWN = 200
@@ -79,6 +80,7 @@ async def _end(
     concluding = (transactions.conclude, id, wanted, reason, store.holder, runtime.terms())
     ending = (transactions.end_rollback, id, runtime.terms())
     try:
+        await runtime.owed.pay()  # or a write that has ended would look doubtful
         record = await store.run(conversation, True, *concluding)
         if record.state in ("committed", "paused"):
             return Ending(record)
@@ -104,18 +106,18 @@ async def _undo_all(runtime: Runtime, origin: Origin, id: str) -> None:
     if any(entry.state in ledger.OPEN_STATES for entry in log):
         return  # it may even have succeeded, so undoing the rest would be a guess
     for entry in reversed(log):
-        if entry.state == "succeeded" and await _undo(runtime, origin, entry):
-            await runtime.store.run(
-                origin.conversation, True, transactions.mark_undone, entry.id, runtime.terms()
-            )
+        if entry.state == "succeeded" and (undo_id := await _undo(runtime, origin, entry)):
+            await runtime.owed.pay()
+            marking = (transactions.mark_undone, entry.id, undo_id, runtime.terms())
+            await runtime.store.run(origin.conversation, True, *marking)
 
 
-async def _undo(runtime: Runtime, origin: Origin, entry: Entry) -> bool:
-    """An undo is a write in the ledger like any other, so it too runs at most once."""
+async def _undo(runtime: Runtime, origin: Origin, entry: Entry) -> str | None:
+    """An undo is a write in the ledger, so it too runs at most once. Its id, if it succeeded."""
     route = runtime.undoable.get(entry.tool)
     if route is None:
-        return False
+        return None
     call = Call(f"undo_{entry.call_id}", route.tool.name, route.tool, entry.arguments, origin)
     call.key, call.transaction_id, call.undoing = entry.id, entry.transaction, entry.value or "null"
     call.emit(Preparing)
-    return (await route.run(call)).ok
+    return call.entry_id if (await route.run(call)).ok else None

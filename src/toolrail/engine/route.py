@@ -53,23 +53,27 @@ class Route:
             links.append((Stage.RESOURCES, runtime.resources.policy))
         customised = any(stage is Stage.CUSTOM for stage, _ in links)
         self.steppable = eager.NEEDED and not customised
+        self._finish, between, check = chain.in_order(links)
         attempt = Attempt(
             runner_for(tool, context_name, runtime),
-            tool.timeout,
             _copied_arguments if customised else self._fresh_arguments,
+            check,
             runtime,
         )
-        self._handler = chain.compose(links, attempt.run)
+        self._handler = chain.compose(between, attempt.run)
 
     async def run(self, call: Call) -> Result:
         """Answer the call. Only cancellation raises."""
         try:
             if self.tool.scopes <= call.origin.scopes:
                 result = await self._handler(call)
+                if self._finish is not None:
+                    finished = self._finish(call, result)
+                    result = finished if isinstance(finished, Result) else await finished
             else:
-                result = call.refuse("denied", "this user may not use it. Do not call it again.")
+                result = _denied(call)
         except asyncio.CancelledError:
-            call.emit(Done, call.fail("cancelled", f"The caller stopped waiting for {call.name}."))
+            _report_cancelled(call)
             raise
         except Exception as error:
             result = _policy_failed(call, error)
@@ -100,6 +104,14 @@ class Route:
 def _copied_arguments(call: Call) -> Json:
     """A user's policy may have edited the arguments, so they cannot be read again from the text."""
     return copy.deepcopy(call.arguments)
+
+
+def _denied(call: Call) -> Result:
+    return call.refuse("denied", "this user may not use it. Do not call it again.")
+
+
+def _report_cancelled(call: Call) -> None:
+    call.emit(Done, call.fail("cancelled", f"The caller stopped waiting for {call.name}."))
 
 
 def _policy_failed(call: Call, error: Exception) -> Result:

@@ -1,17 +1,16 @@
 """The inside of an engine: its compiled tools, and what it lends to calls and policies."""
 
-import os
 import threading
-from collections.abc import Awaitable, Callable, Hashable, Iterable, Mapping, Sequence
-from itertools import count
-from typing import Any, TypeVar
+from collections.abc import Awaitable, Callable, Coroutine, Hashable, Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from toolrail.arguments import Parameters, compile_parameters
 from toolrail.core import faults
-from toolrail.core.call import Call, Origin, TurnState
+from toolrail.core.call import Call, Origin
 from toolrail.core.caller import Caller
 from toolrail.core.clock import Clock
-from toolrail.core.errors import DefinitionError, Refusal
+from toolrail.core.errors import DefinitionError, Refusal, StoreError
 from toolrail.core.events import Events, Preparing
 from toolrail.core.limits import Limits
 from toolrail.core.result import Result
@@ -22,11 +21,13 @@ from toolrail.engine.catalog import Catalog
 from toolrail.engine.route import Route
 from toolrail.policies.base import UNDO_CONTEXT, LedgerSetting
 from toolrail.results.encode import encode
-from toolrail.results.wording import bad_result
-from toolrail.store import StoreError, open_store
-from toolrail.store.ledger import Terms
-from toolrail.store.owed import Owed
-from toolrail.store.records import Entry
+from toolrail.store import open_store
+
+if TYPE_CHECKING:
+    from toolrail.store.base import Store
+    from toolrail.store.ledger import Terms
+    from toolrail.store.owed import Owed
+    from toolrail.store.records import Entry
 
 T = TypeVar("T")
 
@@ -52,13 +53,12 @@ class Runtime:
         self._lock = threading.RLock()
         self._shared: dict[Hashable, Any] = {}
         self._closers: list[Callable[[], Awaitable[object]]] = []
-        self._call_ids = map(f"call_{os.urandom(4).hex()}_".__add__, map(str, count(1)))
         for policy in policies:
             chain.check_engine_wide(policy)
         chain.check_no_repeats(policies, "The engine")
         self.tools: Mapping[str, Tool[..., Any]] = _by_name(tools)
-        self.store = open_store(store, clock)
-        self.owed = Owed(self.store, clock, self.stragglers)
+        if store is not None:
+            self.store = open_store(store, clock)
         self.resources = None
         if resources:
             from toolrail.engine.resources import Resources
@@ -81,8 +81,23 @@ class Runtime:
                     self.undoable[tool.name] = Route(undo, kept, parameters, UNDO_CONTEXT, self)
         return Route(tool, policies, parameters, parameters.context_name, self)
 
-    def terms(self) -> Terms:
-        return Terms(self.clock.now(), self.limits.retention, self.store.shared)
+    # An engine of reads, called outside sessions, never needs a store or loads its code.
+    @cached_property
+    def store(self) -> "Store":
+        return self.shared("store", lambda: open_store(None, self.clock))
+
+    @cached_property
+    def owed(self) -> "Owed":
+        from toolrail.store.owed import Owed
+
+        return self.shared(Owed, lambda: Owed(self.store, self.clock, self.stragglers))
+
+    @cached_property
+    def terms(self) -> Callable[[], "Terms"]:
+        from toolrail.store.ledger import Terms
+
+        now, retention, shared = self.clock.now, self.limits.retention, self.store.shared
+        return lambda: Terms(now(), retention, shared)
 
     def origin(
         self, caller_id: str | None, scopes: Iterable[str], session_id: str | None
@@ -93,7 +108,7 @@ class Runtime:
         if self.resources is not None:
             await self.resources.lend(call)
 
-    async def find_out(self, entry: Entry, origin: Origin | None) -> None:
+    async def find_out(self, entry: "Entry", origin: Origin | None) -> None:
         """Wait for a running write, and reconcile an unknown one, if its tool is here."""
         route = self.catalog.find(entry.tool)
         if isinstance(route, Route) and route.ledger is not None:
@@ -118,14 +133,14 @@ class Runtime:
         arguments: object,
         origin: Origin,
         key: str | None = None,
-        turn: TurnState | None = None,
-    ) -> Awaitable[Result]:
+        parent: Call | None = None,
+    ) -> Coroutine[Any, Any, Result]:
         route = self.catalog.find(name)
-        call = Call(next(self._call_ids), name, route.tool, arguments, origin)
+        call = Call(None, name, route.tool, arguments, origin)
         if key is not None:
             call.key = str(key)
-        if turn is not None:
-            call.turn = turn
+        if parent is not None:
+            call.turn, call.nested = parent.turn, True
         if self.events.subscriptions:
             call.emit(Preparing)
         return route.run(call)
@@ -135,6 +150,8 @@ class Runtime:
         try:
             result = call.answer(value, encode(value, attachments))
         except Refusal as refusal:
+            from toolrail.results.wording import bad_result
+
             reference = faults.report(f"The tool {call.tool.name} returned a bad value", refusal)
             what = f"{refusal.message} (reference {reference})"
             return bad_result(call, what, fields=refusal.fields, reference=reference)

@@ -48,11 +48,11 @@ class Scheduler:
                 reads.append(step)
                 continue
             if reads:
-                results += await self._overlap(reads, gate, results)
+                await self._overlap(reads, gate, results)
                 reads = []
             results.append(self._stopped(step, gate, results) or await route.run(call))
         if reads:
-            results += await self._overlap(reads, gate, results)
+            await self._overlap(reads, gate, results)
         if self._dropped:
             await self.cancel()
         return results
@@ -67,9 +67,8 @@ class Scheduler:
             step[1].emit(Done, answer)
         return answer
 
-    async def _overlap(
-        self, steps: list[Step], gate: Gate | None, earlier: list[Result]
-    ) -> list[Result]:
+    async def _overlap(self, steps: list[Step], gate: Gate | None, earlier: list[Result]) -> None:
+        """Run reads together, and add their results to `earlier`."""
         running = self._running
         results: dict[Call, Result] = {}
         paused: list[tuple[Call, Coroutine[Any, Any, Result]]] = []
@@ -105,4 +104,5 @@ class Scheduler:
         finally:
             for call, coroutine in paused:  # only if cancelled, so that `cancel` reaches them
                 running[call] = eager.in_task(coroutine, None)
-        return [results.get(call) or await running[call] for _, call in steps]
+        for _, call in steps:
+            earlier.append(results.get(call) or await running[call])

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any, cast
 from toolrail import dialects
 from toolrail.core.call import Origin
 from toolrail.core.caller import Caller
-from toolrail.core.events import EventStream
 from toolrail.core.result import Json
+from toolrail.core.subscriptions import EventStream
 from toolrail.dialects import Dialect, Reader
 from toolrail.engine.bridge import sync_version
 from toolrail.engine.intake import Intake

@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 
+from toolrail.arguments import parse
 from toolrail.core.call import Call, Origin, TurnState
+from toolrail.core.errors import Refusal
 from toolrail.core.events import Preparing
 from toolrail.core.result import Result
 from toolrail.dialects import ModelCall
@@ -24,7 +26,7 @@ class Steps:
         self._origin = origin
         self._transaction_id = transaction_id
         self._early: dict[int, tuple[Step, int]] = {}
-        self._announced = 0
+        self._announced = self._mended = 0
 
     def start_early(self, calls: list[ModelCall]) -> None:
         calls = calls[: self._runtime.limits.turn_calls]
@@ -37,7 +39,7 @@ class Steps:
                 continue
             if not self._runtime.catalog.is_read(sent.name):
                 return  # a write, or a name that may yet grow into one
-            if sent.whole and starts < EARLY_STARTS:
+            if starts < EARLY_STARTS and (sent.whole or self._is_mendable(position, calls)):
                 if step is not None:
                     self.scheduler.drop(step[1])
                 step = self._step(position, sent)
@@ -66,6 +68,17 @@ class Steps:
         if call.position >= (limit := self._runtime.limits.turn_calls):
             return call.refuse("too_large", f"a turn takes {limit} calls. Make it next turn.")
         return None
+
+    def _is_mendable(self, position: int, calls: list[ModelCall]) -> bool:
+        """Faulty text is whole if it can be repaired. That is tried once the next call begins."""
+        if position < self._mended or position == len(calls) - 1:
+            return False
+        self._mended = position + 1
+        try:
+            parse(calls[position].arguments, self._runtime.limits)
+        except Refusal:
+            return False
+        return not calls[position].blank
 
     def _step(self, position: int, sent: ModelCall) -> Step:
         route = self._runtime.catalog.find(sent.name)

@@ -3,49 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from jiter import from_json
-
 from toolrail.core.result import Json, Result
 from toolrail.dialects import Reader
+from toolrail.engine.approvals import ApprovalRequest
 from toolrail.results.data import dump
-from toolrail.store.approvals import has_lapsed
-from toolrail.store.records import ApprovalRecord
-
-
-@dataclass(frozen=True)
-class ApprovalRequest:
-    """A call that needs a person's decision, and that decision once it is made."""
-
-    id: str
-    name: str
-    arguments: Json
-    state: str
-    """One of pending, approved, rejected, used and expired."""
-    caller_id: str | None
-    session_id: str | None
-    requested_at: float
-    expires_at: float
-    edited_arguments: Json | None
-    decided_by: str | None
-    decided_at: float | None
-    reason: str | None
-
-    @staticmethod
-    def of(record: ApprovalRecord, now: float) -> "ApprovalRequest":
-        return ApprovalRequest(
-            id=record.id,
-            name=record.tool,
-            arguments=from_json(record.arguments.encode()),
-            state="expired" if has_lapsed(record, now) else record.state,
-            caller_id=record.caller_id,
-            session_id=record.session_id,
-            requested_at=record.created_at,
-            expires_at=record.valid_until,
-            edited_arguments=from_json((record.edited or "null").encode()),
-            decided_by=record.decided_by,
-            decided_at=record.decided_at,
-            reason=record.reason,
-        )
 
 
 @dataclass

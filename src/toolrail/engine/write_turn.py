@@ -8,20 +8,20 @@ from typing import TYPE_CHECKING, cast
 from toolrail import dialects
 from toolrail.core import faults
 from toolrail.core.call import Call, Origin
-from toolrail.core.errors import Code
+from toolrail.core.errors import Code, StoreError
 from toolrail.core.result import Json, Result
 from toolrail.dialects import Reader
 from toolrail.engine import rollback
+from toolrail.engine.approvals import ApprovalRequest
 from toolrail.engine.journal import Journal, PastCall
 from toolrail.engine.route import CUT_OFF
 from toolrail.engine.runtime import Runtime
 from toolrail.engine.scheduler import Step
 from toolrail.engine.steps import Steps
-from toolrail.engine.turn import ApprovalRequest, Turn, with_notes
+from toolrail.engine.turn import Turn, with_notes
 from toolrail.policies import ledger_answers
 from toolrail.policies.turn_writes import LastWrite, TurnWrites, sent_digest
 from toolrail.results.data import parse
-from toolrail.store import StoreError
 from toolrail.store.records import TransactionState, TurnRecord
 
 if TYPE_CHECKING:

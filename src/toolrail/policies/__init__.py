@@ -22,11 +22,36 @@ _MODULES = {
     "Resolve": "resolve",
     "Retry": "retry",
     "Rule": "rule",
+    "RunningMean": "check",
     "Shape": "shape",
     "Undo": "undo",
 }
 
-if not TYPE_CHECKING:
+__all__ = list(_MODULES)
+
+if TYPE_CHECKING:
+    from toolrail.policies.adaptive import Adaptive as Adaptive
+    from toolrail.policies.approval import Approval as Approval
+    from toolrail.policies.breaker import Breaker as Breaker
+    from toolrail.policies.budget import Budget as Budget
+    from toolrail.policies.budget import Cost as Cost
+    from toolrail.policies.cache import Cache as Cache
+    from toolrail.policies.cache import Invalidate as Invalidate
+    from toolrail.policies.check import Check as Check
+    from toolrail.policies.check import RunningMean as RunningMean
+    from toolrail.policies.concurrency import Concurrency as Concurrency
+    from toolrail.policies.fallback import Fallback as Fallback
+    from toolrail.policies.once import Once as Once
+    from toolrail.policies.rate_limit import RateLimit as RateLimit
+    from toolrail.policies.reconcile import Reconcile as Reconcile
+    from toolrail.policies.repair import Repair as Repair
+    from toolrail.policies.resolve import Ambiguous as Ambiguous
+    from toolrail.policies.resolve import Resolve as Resolve
+    from toolrail.policies.retry import Retry as Retry
+    from toolrail.policies.rule import Rule as Rule
+    from toolrail.policies.shape import Shape as Shape
+    from toolrail.policies.undo import Undo as Undo
+else:
 
     def __getattr__(name: str) -> object:
         if name not in _MODULES:

@@ -1,17 +1,19 @@
 """How a built-in policy takes its place in a tool's chain."""
 
-from collections.abc import Awaitable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from enum import IntEnum, auto
-from typing import Any, ClassVar, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 from toolrail.arguments import Parameters
-from toolrail.core.call import Call, Origin, Policy, TurnState
+from toolrail.core.call import Call, Finish, Handler, Origin, Policy
 from toolrail.core.result import Result
 from toolrail.core.tool import Tool
 from toolrail.runners.base import RunnerHost
-from toolrail.store import Store
-from toolrail.store.ledger import Terms
-from toolrail.store.owed import Owed
+
+if TYPE_CHECKING:
+    from toolrail.store.base import Store
+    from toolrail.store.ledger import Terms
+    from toolrail.store.owed import Owed
 
 UNDO_CONTEXT = "<context>"
 """The keyword under which an undo step gets its Context. No parameter can have this name."""
@@ -43,14 +45,19 @@ class Stage(IntEnum):
 class Host(RunnerHost, Protocol):
     """What an engine lends to its policies."""
 
-    store: Store
-    owed: Owed
     tools: Mapping[str, Tool[..., Any]]
 
     def parameters(self, tool: Tool[..., Any]) -> Parameters: ...
 
-    def terms(self) -> Terms:
-        """What every step in the ledger needs to know, as of now."""
+    @property
+    def store(self) -> "Store": ...
+
+    @property
+    def owed(self) -> "Owed": ...
+
+    @property
+    def terms(self) -> Callable[[], "Terms"]:
+        """Gives what every step in the ledger needs to know, as of now."""
 
     def origin(
         self, caller_id: str | None, scopes: Iterable[str], session_id: str | None
@@ -60,9 +67,23 @@ class Host(RunnerHost, Protocol):
     async def lend_resources(self, call: Call) -> None: ...
 
     def call(
-        self, name: str, arguments: object, origin: Origin, *, turn: TurnState | None = None
+        self, name: str, arguments: object, origin: Origin, *, parent: Call
     ) -> Awaitable[Result]:
-        """Make a call that takes the whole path, as the same caller."""
+        """Make a call that takes the whole path, as the same caller. Its result is not cut."""
+
+
+class After:
+    """A policy that only looks at the result.
+
+    At either end of a chain, `finish` is called in place, so a waiting call holds no frame for it.
+    """
+
+    def __init__(self, finish: Finish) -> None:
+        self.finish = finish
+
+    async def __call__(self, call: Call, proceed: Handler) -> Result:
+        result = self.finish(call, await proceed(call))
+        return result if isinstance(result, Result) else await result
 
 
 class BuiltIn:

@@ -1,16 +1,18 @@
 """Whether a tool's result can be trusted, and what to do if it cannot."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, get_args
 
-from toolrail.core.call import Call, Handler, Policy
+from toolrail.core.call import Call, Policy
 from toolrail.core.result import Json, Result
 from toolrail.core.tool import Tool
-from toolrail.policies.base import BuiltIn, Host, Stage
+from toolrail.policies.base import After, BuiltIn, Host, Stage
 from toolrail.policies.ranges import bad_setting, check_count, check_share
 
 Recovery = Literal["fail", "retry", "degrade"]
+
+NONE_YET = ((),)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -76,22 +78,25 @@ class Check(BuiltIn):
         if not self.return_type or _promises_nothing(tool):
             return None
         # Until the first call the annotation is not even read, and no class is sure to fit.
-        sure: Any = ()
+        sure: Any = NONE_YET
         checker = None
 
-        async def check_type(call: Call, proceed: Handler) -> Result:
+        def check_type(call: Call, result: Result) -> Result | Awaitable[Result]:
             nonlocal sure, checker
-            result = await proceed(call)
             if isinstance(result.value, sure) or result.error is not None:
                 return result
+            if sure is NONE_YET:
+                from toolrail.results.return_type import ReturnType
+
+                sure = ReturnType(tool).sure_classes
+                return check_type(call, result)
             if checker is None:
                 from toolrail.policies.checking import Checker
 
                 checker = Checker(self, tool, host)
-                sure = checker.return_type.sure_classes
-            return await checker.judge(call, result)
+            return checker.judge(call, result)
 
-        return check_type
+        return After(check_type)
 
 
 class RunningMean:

@@ -174,11 +174,10 @@ class _OtherTool(_Standby):
         self._host = host
 
     async def substitute(self, call: Call, failure: Failure) -> Result | None:
-        other = await self._host.call(self._name, call.arguments_json, call.origin, turn=call.turn)
+        other = await self._host.call(self._name, call.arguments_json, call.origin, parent=call)
         if not other.ok:
             return None
-        # Its content is shaped already: its own hidden fields are out, and its notes are in.
-        result = adopt(call, other.replace(notes=()), other.value)
+        result = adopt(call, other, other.value)
         what = f"a substitute from {self._name}"
         return _marked(call, result, failure, what, source="tool", tool=self._name)
 

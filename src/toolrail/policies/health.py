@@ -1,9 +1,8 @@
 """What an attempt shows about the service behind a tool, and how the model is told to wait."""
 
-import math
-
 from toolrail.core.call import Call
 from toolrail.core.errors import Code
+from toolrail.core.faults import advise_wait
 from toolrail.core.result import Failure, Result
 
 OUT_OF_TIME = "toolrail: the call's deadline has passed"
@@ -25,11 +24,6 @@ def has_failed(call: Call, attempts_before: int, ending: Result | BaseException)
         return None
     # A bad value may be worth a retry, but it can come from one caller's arguments.
     return error is not None and error.transient and error.code != "invalid_result"
-
-
-def advise_wait(seconds: float) -> str:
-    about = math.ceil(min(seconds, 1e9))
-    return f"Continue without it, or try again in {max(about, 1)} s."
 
 
 def turn_away(call: Call, code: Code, reason: str, seconds: float) -> Result:

@@ -12,7 +12,9 @@ from typing import Any, TypeVar
 from toolrail.arguments import Parameters
 from toolrail.core import faults
 from toolrail.core.call import Call, Handler, Origin, Policy
+from toolrail.core.errors import StoreError
 from toolrail.core.result import Result
+from toolrail.core.tasks import spawn
 from toolrail.core.tool import Tool
 from toolrail.policies import ledger_answers as answers
 from toolrail.policies.approval import Approval
@@ -20,8 +22,9 @@ from toolrail.policies.base import Host, Stage
 from toolrail.policies.once import Once
 from toolrail.policies.reconcile import Reconcile
 from toolrail.policies.turn_writes import TurnWrites, sent_digest
+from toolrail.policies.undo import undo_name
 from toolrail.results.return_type import ReturnType
-from toolrail.store import StoreError, ledger
+from toolrail.store import ledger
 from toolrail.store.base import Transaction
 from toolrail.store.ledger import Outcome, Terms, Verdict
 from toolrail.store.records import Entry
@@ -53,6 +56,7 @@ class Ledger:
         self._approval = first_of(Approval, policies)
         self._reconcile = first_of(Reconcile, policies)
         self._declared = tool.effect == "write"
+        self._is_undo = tool.name.startswith(undo_name(""))
         self._repeatable = tool.idempotent or not tool.writes
         self._claim_life = tool.timeout * (3 if self._repeatable else 1) + CLAIM_SLACK
 
@@ -90,7 +94,9 @@ class Ledger:
         finally:
             if call.entry_id is not None and call.turn is None:
                 conversation, ids = call.origin.conversation, (call.entry_id,)
-                if heard:
+                if heard and self._host.owed.backlog:  # its outcome may be in there
+                    self._host.owed.add(conversation, ledger.deliver, ids, self._host.terms())
+                elif heard:
                     self._store.submit(conversation, False, ledger.deliver, ids, self._host.terms())
                 else:
                     await self._host.owed.ensure(
@@ -197,6 +203,7 @@ class Ledger:
             new.transaction = call.transaction_id if self._tool.writes else None
         elif keyed:
             new.sent = self._sent(call)
+            new.step = int(self._is_undo)  # kept until its transaction has heard of it
         if host.owed.backlog:
             await host.owed.pay()
         outcome: list[Verdict] = []
@@ -205,8 +212,7 @@ class Ledger:
         except (StoreError, asyncio.CancelledError) as error:
             # The claim may stand, though the tool will not start.
             if outcome and outcome[-1].kind == "run":
-                entry = outcome[-1].entry
-                releasing = (ledger.release, entry.id, new.holder, entry.runs, conditions)
+                releasing = (ledger.retract, outcome[-1].entry, conditions)
                 if isinstance(error, StoreError):
                     host.owed.add(new.conversation, *releasing)
                 else:
@@ -314,7 +320,11 @@ class Ledger:
                 outcome = Outcome("unknown")  # another attempt may have gone through
             in_flight = any(not other.done() for other in call.late)
             settling = (ledger.settle, id, run, outcome, in_flight, self._host.terms())
-            self._store.submit(call.origin.conversation, True, *settling)
+            conversation = call.origin.conversation
+            self._store.submit(conversation, True, *settling)  # which outlives a closing loop
+            if outcome.state != "unknown":  # and this outlasts an outage
+                ensuring = spawn(self._host.owed.ensure(conversation, False, *settling))
+                self._host.background.keep(ensuring)
             call.notice("late_result", state=outcome.state)
 
         late.add_done_callback(record)

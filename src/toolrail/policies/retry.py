@@ -8,11 +8,12 @@ from typing import Any
 
 from toolrail.core.call import Call, Handler, Policy
 from toolrail.core.clock import Clock
+from toolrail.core.faults import advise_wait
 from toolrail.core.result import Result
 from toolrail.core.tasks import CLEANUP_SECONDS, spawn, stop
 from toolrail.core.tool import Tool
 from toolrail.policies.base import BuiltIn, Host, Stage
-from toolrail.policies.health import OUT_OF_TIME, advise_wait
+from toolrail.policies.health import OUT_OF_TIME
 from toolrail.policies.ranges import check_count, check_duration, check_number, check_share
 from toolrail.runners.attempt import unknown
 
@@ -188,7 +189,12 @@ def _may_have_written(call: Call, result: Result) -> bool:
 
 def _give_up(call: Call, result: Result, reason: str, wait: float | None) -> Result:
     call.notice("retry_stopped", reason=reason)
-    if not wait or result.error is None or _may_have_written(call, result):
+    if (
+        not wait
+        or result.error is None
+        or result.error.retry_after
+        or _may_have_written(call, result)
+    ):
         return result
     advice = f" {advise_wait(wait)}"
     error = replace(result.error, message=result.error.message + advice, retry_after=wait)

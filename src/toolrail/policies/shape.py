@@ -1,14 +1,14 @@
 """What the model reads of a result."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from toolrail.core.call import Call, Handler, Policy
+from toolrail.core.call import Call, Policy
 from toolrail.core.errors import DefinitionError
 from toolrail.core.result import Result
 from toolrail.core.tool import Tool
-from toolrail.policies.base import BuiltIn, Host, Stage
+from toolrail.policies.base import After, BuiltIn, Host, Stage
 from toolrail.policies.ranges import bad_setting, check_count
 
 LEAST_CHARACTERS = 200
@@ -71,8 +71,7 @@ class Shape(BuiltIn):
                 f"Limits.result_characters is {limit}. Give {LEAST_CHARACTERS} or more."
             )
 
-        async def shape(call: Call, proceed: Handler) -> Result:
-            result = await proceed(call)
+        def shape(call: Call, result: Result) -> Result | Awaitable[Result]:
             if len(result.content) <= limit and not (
                 listed or result.notes or result.images or result.degraded or result.earlier
             ):
@@ -80,9 +79,9 @@ class Shape(BuiltIn):
             from toolrail.policies.shaping import Shaper
 
             shaper = host.shared((Shaper, tool), lambda: Shaper(listed, host))
-            return await shaper.shape(call, result, shaper.room)
+            return shaper.shape(call, result, shaper.room)
 
-        return shape
+        return After(shape)
 
 
 def shapes_of(tool: Tool[..., Any], host: Host) -> list[Shape]:

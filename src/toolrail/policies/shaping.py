@@ -53,6 +53,8 @@ class Shaper:
         if self._hidden:
             paths.remove(whole.data, self._hidden)
             whole.text = dump(whole.data)
+        if call.nested:
+            return result.replace(content=whole.text)
         images: list[Image] = []
         if result.images:
             text, images = await self._keep_attachments(call, whole.text, result.images)

@@ -2,18 +2,18 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 from toolrail.core import faults
-from toolrail.core.call import Call
+from toolrail.core.call import Call, Finish
 from toolrail.core.clock import Clock
 from toolrail.core.errors import ToolError
 from toolrail.core.events import Running
 from toolrail.core.loops import PerLoop, SharedTimer
 from toolrail.core.result import Json, Result
 from toolrail.core.tasks import pause, resolve, stop
-from toolrail.runners.base import Interrupted, Job, Outcome, Prepare, Runner, RunnerHost
+from toolrail.runners.base import Interrupted, Job, Prepare, Runner, RunnerHost
 
 log = logging.getLogger("toolrail")
 
@@ -24,66 +24,75 @@ class Attempt:
     def __init__(
         self,
         runner: Runner,
-        timeout: float,
         arguments_for: Callable[[Call], Json],
+        check: Finish | None,
         host: RunnerHost,
     ) -> None:
         self._runner = runner
         self._prepare: Prepare | None = getattr(runner, "prepare", None)
         self._arguments_for = arguments_for
+        self._check = check
+        self._events = host.events
         self._host = host
         self._clock = host.clock
         self._timers = None
         if host.clock.shares_timers and not self._prepare:
-            self._timers = PerLoop(lambda loop: SharedTimer(host.clock, timeout, loop))
+            self._timers = PerLoop(lambda loop: SharedTimer(host.clock, loop))
 
     async def run(self, call: Call) -> Result:
-        runner, clock, timeout = self._runner, self._clock, call.tool.timeout
+        # Every waiting call holds this frame, so whatever is rare lives elsewhere.
+        runner, clock = self._runner, self._clock
         arguments = self._arguments_for(call)
-        slots = runner.slots
-        if slots and not slots.try_acquire() and not await slots.acquire(timeout, clock):
-            return call.refuse(
-                "unavailable",
-                "its earlier calls are all still busy. Continue without it or try later.",
-            )
+        if runner.slots and not runner.slots.try_acquire() and not await self._queue(call):
+            return _all_busy(call)
         if self._prepare:
-            prepared = await self._prepare(call, arguments)
-            if isinstance(prepared, Result):
-                return prepared
-            clock = prepared
+            ending: Any = await self._prepare(call, arguments)
+            if isinstance(ending, Result):
+                return ending
+            clock = ending
         call.attempts += 1
-        services = call.origin.services
-        if services.events.subscriptions:
+        if self._events.subscriptions:
             call.emit(Running, call.attempts)
-        deadline = clock.monotonic() + timeout
+        deadline = clock.monotonic() + call.tool.timeout
         job = runner.start(call, arguments)
         try:
             # A tool that never suspends is done after one pause, and needs no timer.
             if runner.on_loop and not job.done():
                 await pause()
             if not job.done():
-                if self._timers is None:
-                    await clock.wait(job, deadline - clock.monotonic())
-                else:
-                    await self._timers[job.get_loop()].wait(job)
+                await self._wait(job, deadline, clock)
                 if not job.done():
                     return self._time_out(call, job)
         except asyncio.CancelledError:
-            if call.tool.writes:
-                self._run_on(call, job, deadline - clock.monotonic(), clock)
-            else:
-                await stop([job])
+            await self._abandon(call, job, deadline, clock)
             raise
-        if runner.on_loop and clock.monotonic() > deadline:
-            log.warning(
-                "%s ended past its timeout because the event loop was blocked. If this tool "
-                "blocks, make it a plain def, so that it runs on a thread.",
-                call.tool.name,
-            )
-            if not call.tool.writes:
-                return _read_timed_out(call)
-        value, error = _outcome(job)
-        return services.succeed(call, value) if error is None else self._failure(call, error)
+        if runner.on_loop and clock.monotonic() > deadline and _was_blocked(call):
+            return _read_timed_out(call)
+        ending = self._result(call, job)
+        if self._check:
+            ending = self._check(call, ending)
+        return ending if isinstance(ending, Result) else await ending
+
+    async def _queue(self, call: Call) -> bool:
+        slots = self._runner.slots
+        return slots is None or await slots.acquire(call.tool.timeout, self._clock)
+
+    def _wait(self, job: Job, deadline: float, clock: Clock) -> Awaitable[object]:
+        if self._timers is None:
+            return clock.wait(job, deadline - clock.monotonic())
+        return self._timers[job.get_loop()].wait(job, deadline)
+
+    def _result(self, call: Call, job: Job) -> Result:
+        value, error = (None, asyncio.CancelledError()) if job.cancelled() else job.result()
+        if error is None:
+            return call.origin.services.succeed(call, value)
+        return self._failure(call, error)
+
+    async def _abandon(self, call: Call, job: Job, deadline: float, clock: Clock) -> None:
+        if call.tool.writes:
+            self._run_on(call, job, deadline - clock.monotonic(), clock)
+        else:
+            await stop([job])
 
     def _time_out(self, call: Call, job: Job) -> Result:
         self._host.stragglers.keep(job)
@@ -109,11 +118,10 @@ class Attempt:
         call.late += (late,)
 
         def finish(_: object) -> None:
-            value, error = _outcome(job)
-            if isinstance(error, asyncio.CancelledError):
+            if job.cancelled() or isinstance(job.result()[1], asyncio.CancelledError):
                 late.cancel()
             else:
-                resolve(late, call.succeed(value) if error is None else self._failure(call, error))
+                resolve(late, self._result(call, job))
 
         job.add_done_callback(finish)
         if self._runner.grace is not None:
@@ -123,6 +131,8 @@ class Attempt:
     def _failure(self, call: Call, error: BaseException) -> Result:
         if isinstance(error, ToolError):
             message = f"{error.message} {error.hint}" if error.hint else str(error.message)
+            if error.retry_after:
+                message += f" {faults.advise_wait(error.retry_after)}"
             return call.fail(
                 "failed", message, transient=error.retryable, retry_after=error.retry_after
             )
@@ -136,7 +146,8 @@ class Attempt:
             return unknown(call, f"broke off with an error (reference {reference})", **details)
         if transient:
             problem = "got no good answer from the service behind it"
-            advice = "The arguments may be fine; continue without it or try later."
+            wait = details["retry_after"]
+            advice = faults.advise_wait(wait) if wait else "Continue without it or try later."
         else:
             problem = "failed with an internal error"
             advice = "The same call is likely to fail again; try another way or tell the user."
@@ -145,8 +156,20 @@ class Attempt:
         )
 
 
-def _outcome(job: Job) -> Outcome:
-    return (None, asyncio.CancelledError()) if job.cancelled() else job.result()
+def _all_busy(call: Call) -> Result:
+    return call.refuse(
+        "unavailable", "its earlier calls are all still busy. Continue without it or try later."
+    )
+
+
+def _was_blocked(call: Call) -> bool:
+    """Report a call that ended late. Returns whether its result may be dropped for that."""
+    log.warning(
+        "%s ended past its timeout because the event loop was blocked. If this tool blocks, "
+        "make it a plain def, so that it runs on a thread.",
+        call.tool.name,
+    )
+    return not call.tool.writes
 
 
 def unknown(call: Call, what_happened: str, **details: Any) -> Result:

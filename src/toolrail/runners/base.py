@@ -7,6 +7,7 @@ from typing import Protocol, TypeVar
 from toolrail.core import threads
 from toolrail.core.call import Call
 from toolrail.core.clock import Clock
+from toolrail.core.events import Events
 from toolrail.core.limits import Limits
 from toolrail.core.result import Json, Result
 from toolrail.core.slots import Slots
@@ -34,6 +35,7 @@ class RunnerHost(Protocol):
     """What an engine lends to its runners."""
 
     clock: Clock
+    events: Events
     limits: Limits
     background: Background
     """Work kept here is waited for when the engine closes."""

@@ -1,22 +1,26 @@
 """What outlives a call: the ledger, approvals, transactions, sessions and kept values."""
 
+from typing import TYPE_CHECKING
+
 from toolrail.core.clock import Clock
 from toolrail.core.errors import DefinitionError
-from toolrail.store.base import Store, StoreError
-from toolrail.store.memory import MemoryStore
-from toolrail.store.sql.handle import SqlStore
 
-__all__ = ["Store", "StoreError", "open_store"]
+if TYPE_CHECKING:
+    from toolrail.store.base import Store
 
 
-def open_store(url: str | None, clock: Clock) -> Store:
+def open_store(url: str | None, clock: Clock) -> "Store":
     """The store at `url`, made or migrated if need be. None gives one in memory.
 
     Raises:
         DefinitionError: The URL is bad, or names a database that cannot serve as a store.
     """
     if url is None:
+        from toolrail.store.memory import MemoryStore
+
         return MemoryStore(clock)
+    from toolrail.store.sql.handle import SqlStore
+
     scheme, _, rest = url.partition("://") if isinstance(url, str) else ("", "", "")
     if scheme == "sqlite":
         from toolrail.store.sql.sqlite import Sqlite, path_of

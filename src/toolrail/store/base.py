@@ -9,9 +9,8 @@ from toolrail.store.records import Record
 T = TypeVar("T")
 R = TypeVar("R", bound=Record)
 
-
-class StoreError(Exception):
-    """The store is down, locked, full, or of a newer version."""
+READING = "?"
+"""The conversation under which to run work that only reads. No real one has this name."""
 
 
 class Transaction(Protocol):

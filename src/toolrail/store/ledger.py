@@ -19,6 +19,7 @@ HOLD_SECONDS = 600
 """How long an identical call is held where nothing but its arguments identifies it."""
 UNSETTLED = "unsettled"
 OPEN_STATES = ("running", "unknown")
+MAY_STAND = ("succeeded", *OPEN_STATES)
 
 
 def digest(data: bytes) -> str:
@@ -93,7 +94,7 @@ def look_up(tx: Transaction, id: str, now: float) -> tuple[Entry, Entry, str] | 
     """A call's own entry, the entry that answers it, and the arguments that bind it."""
     own = tx.get(Entry, id)
     entry = _answering(tx, own)
-    if own is None or entry is None:
+    if own is None or entry is None or _was_blocked(own, entry):
         return None
     approval = tx.get(ApprovalRecord, own.approval or "") if own.state == "waiting" else None
     return copy(own), seen(tx, entry, now), (approval and approval.edited) or entry.arguments
@@ -102,7 +103,7 @@ def look_up(tx: Transaction, id: str, now: float) -> tuple[Entry, Entry, str] | 
 def history(tx: Transaction, conversation: str) -> list[Entry]:
     """The session's writes that took effect or may have, oldest first."""
     entries = tx.find(Entry, "session", conversation)
-    counted = (copy(entry) for entry in entries if entry.state in ("succeeded", *OPEN_STATES))
+    counted = (copy(entry) for entry in entries if entry.state in MAY_STAND)
     return sorted(counted, key=lambda entry: entry.created_at)
 
 
@@ -112,15 +113,22 @@ def claim(tx: Transaction, new: Entry, terms: Terms) -> Verdict:
     if own and own.sent != new.sent and own.fingerprint != new.fingerprint:
         return Verdict("key_reused", copy(own))
     first = _answering(tx, own)
+    if own and first and _was_blocked(own, first):
+        if first.state in MAY_STAND:
+            return Verdict("blocked", seen(tx, first, terms.now))
+        first = None
     approval = None
     if first is not None and first.state == "waiting":
         approval = tx.get(ApprovalRecord, first.approval or "")
         first = tx.get(Entry, approval.used_by) if approval and approval.used_by else None
+    unattached = first is None and approval is None
     if first is None and terms.holds:
         first = _identical(tx, new, terms)
     if first is not None and first.state != "cleared":
         return _repeat(tx, new, first, terms)
     if new.declared and new.session and (other := _blocker(tx, new, terms)):
+        if unattached:
+            _refer(tx, new, other, terms)
         return Verdict("blocked", seen(tx, other, terms.now))
     if new.once:
         tx.lock(new.once)
@@ -162,6 +170,11 @@ def _answering(tx: Transaction, entry: Entry | None) -> Entry | None:
     return entry
 
 
+def _was_blocked(own: Entry, answering: Entry) -> bool:
+    """A blocked call points to its blocker, so that handing its turn in again cannot run it."""
+    return own.fingerprint != answering.fingerprint
+
+
 def _went_unheard(tx: Transaction, entry: Entry, terms: Terms) -> bool:
     """Nobody is waiting to hand this entry's outcome over."""
     return entry.id not in terms.answered and (
@@ -180,12 +193,13 @@ def _identical(tx: Transaction, new: Entry, terms: Terms) -> Entry | None:
         if (entry.held_until is None or terms.now <= entry.held_until)
         and (entry.id not in terms.answered if strict else _went_unheard(tx, entry, terms))
     )
-    return min(holding, key=lambda entry: entry.created_at, default=None)
+    return min(holding, key=lambda e: (e.state == "cleared", e.created_at), default=None)
 
 
 def _blocker(tx: Transaction, new: Entry, terms: Terms) -> Entry | None:
     """A reworded refund is still the same refund, unless its Once key shows otherwise."""
-    for entry in tx.find(Entry, "same_tool", _same_tool_key(new)):
+    entries = tx.find(Entry, "same_tool", _same_tool_key(new))
+    for entry in sorted(entries, key=lambda e: e.created_at) if entries else ():
         if _went_unheard(tx, entry, terms) and not (
             new.once and entry.once not in (None, new.once)
         ):
@@ -194,10 +208,7 @@ def _blocker(tx: Transaction, new: Entry, terms: Terms) -> Entry | None:
 
 
 def _repeat(tx: Transaction, new: Entry, first: Entry, terms: Terms) -> Verdict:
-    if terms.keyed and new.id != first.id:
-        _point(tx, copy(new), first.id, terms)
-        if first.expires_at is not None:  # it must outlast what points to it
-            save(tx, first, terms)
+    _refer(tx, new, first, terms)
     if terms.idempotent and state_of(tx, first, terms.now) == "unknown":
         first.state, first.holder, first.deadline = "running", new.holder, new.deadline
         first.runs += 1
@@ -205,6 +216,14 @@ def _repeat(tx: Transaction, new: Entry, first: Entry, terms: Terms) -> Verdict:
         save(tx, first, terms)
         return Verdict("run", copy(first))
     return Verdict("follow", seen(tx, first, terms.now))
+
+
+def _refer(tx: Transaction, new: Entry, first: Entry, terms: Terms) -> None:
+    if terms.keyed and new.id != first.id:
+        _point(tx, copy(new), first.id, terms)
+        if first.expires_at is not None:  # it must outlast what points to it
+            first.expires_at = terms.now + terms.retention
+            tx.put(first)
 
 
 def _point(tx: Transaction, entry: Entry, target: str, terms: Terms) -> None:
@@ -255,7 +274,7 @@ def save(tx: Transaction, entry: Entry, terms: Terms, keep_until: float = 0) -> 
         entry.held_until = (
             max(terms.now, entry.deadline if state == "running" else 0) + HOLD_SECONDS
         )
-    pinned = entry.once or (unsettled and entry.declared) or (took_effect and entry.step)
+    pinned = entry.once or (unsettled and entry.declared) or (took_effect and entry.step > 0)
     entry.expires_at = None if pinned else max(terms.now, keep_until) + terms.retention
     tx.put(entry)
 
@@ -329,8 +348,18 @@ def release(tx: Transaction, id: str, holder: str, run: int, terms: Terms) -> No
         entry.state = "waiting"
         entry.session = entry.transaction = None
         save(tx, entry, terms)
+    elif entry.idempotency_key != id:  # it stands in for a cleared write, whose key must go on
+        entry.lost, entry.transaction = True, None
+        record_outcome(tx, entry, Outcome("cleared"), terms)
     else:
         tx.delete(Entry, id)
+
+
+def retract(tx: Transaction, claimed: Entry, terms: Terms) -> None:
+    """Release a claim that may never have been committed, sparing any made since."""
+    entry = tx.get(Entry, claimed.id)
+    if entry is not None and entry.deadline == claimed.deadline:
+        release(tx, claimed.id, claimed.holder, claimed.runs, terms)
 
 
 def deliver(tx: Transaction, ids: Iterable[str], terms: Terms) -> None:
@@ -349,7 +378,9 @@ def deliver(tx: Transaction, ids: Iterable[str], terms: Terms) -> None:
 def lose(tx: Transaction, ids: Iterable[str], terms: Terms, deadline: float | None = None) -> None:
     """These outcomes have not reached their caller, and now will not."""
     for id in ids:
-        if entry := tx.get(Entry, id):
+        entry = tx.get(Entry, id)
+        # Losing it once more must not renew its hold.
+        if entry is not None and (entry.delivered or not entry.lost or deadline):
             entry.delivered, entry.lost = False, True
             entry.deadline = min(entry.deadline, deadline or entry.deadline)
             save(tx, entry, terms)

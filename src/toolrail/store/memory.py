@@ -9,7 +9,8 @@ from typing import Any, TypeVar
 
 from toolrail.core import faults
 from toolrail.core.clock import Clock
-from toolrail.store.base import Store, StoreError
+from toolrail.core.errors import StoreError
+from toolrail.store.base import Store
 from toolrail.store.records import KINDS, Record
 
 T = TypeVar("T")
@@ -26,40 +27,49 @@ PRUNE_SECONDS = 60
 class _Table:
     def __init__(self, kind: type[Record]) -> None:
         self.records: dict[str, Any] = {}
-        self.indexes: dict[str, dict[str, dict[str, Record]]] = {name: {} for name in kind.INDEXES}
+        self.indexes: dict[str, dict[str, dict[str, None]]] = {name: {} for name in kind.INDEXES}
         self.expiring: OrderedDict[str, int] = OrderedDict()
         self._characters = 0
         self._filed: dict[str, tuple[Any, ...]] = {}
         self._index_list = list(self.indexes.values())
+        # The two extra fields make it a tuple however few indexes there are.
         self._keys: Callable[[Record], tuple[Any, ...]] = attrgetter(*kind.INDEXES, "id", "id")
+        self._unfiled = (None,) * len(kind.INDEXES)
 
     def put(self, record: Record) -> None:
-        id, keys = record.id, self._keys(record)
-        if id in self.records:
-            self.delete(id)
-        elif record.expires_at is None and len(self.records) - len(self.expiring) >= PINNED_RECORDS:
+        id, expiring = record.id, self.expiring
+        self._characters -= expiring.pop(id, 0)
+        if record.expires_at is not None:
+            size = expiring[id] = record.size()
+            self._characters += size
+            while len(expiring) > RECORDS or (self._characters > CHARACTERS and len(expiring) > 1):
+                self.delete(next(iter(expiring)))
+        elif len(self.records) - len(expiring) >= PINNED_RECORDS and id not in self.records:
             raise StoreError(f"The memory store is full of {record.TABLE} that it must keep.")
         self.records[id] = record
-        self._filed[id] = keys
-        for index, key in zip(self._index_list, keys, strict=False):
-            if key is not None:
-                index.setdefault(key, {})[id] = record
-        if record.expires_at is not None:
-            size = self.expiring[id] = record.size()
-            self._characters += size
-            while len(self.expiring) > RECORDS or self._characters > max(CHARACTERS, size):
-                self.delete(next(iter(self.expiring)))
+        if self._unfiled:
+            keys = self._keys(record)
+            self._refile(id, self._filed.get(id, self._unfiled), keys)
+            self._filed[id] = keys
 
     def delete(self, id: str) -> None:
-        if self.records.pop(id, None) is None:
-            return
-        self._characters -= self.expiring.pop(id, 0)
-        for index, key in zip(self._index_list, self._filed.pop(id), strict=False):
-            if key is not None:
-                filed = index[key]
-                del filed[id]
-                if not filed:
-                    del index[key]
+        if self.records.pop(id, None) is not None:
+            self._characters -= self.expiring.pop(id, 0)
+            self._refile(id, self._filed.pop(id, self._unfiled), self._unfiled)
+
+    def _refile(self, id: str, before: tuple[Any, ...], after: tuple[Any, ...]) -> None:
+        position = 0
+        for index in self._index_list:
+            old, new = before[position], after[position]
+            position += 1
+            if old == new:
+                continue
+            if old is not None:
+                del index[old][id]
+                if not index[old]:
+                    del index[old]
+            if new is not None:
+                index.setdefault(new, {})[id] = None
 
 
 class MemoryStore(Store):
@@ -102,8 +112,9 @@ class MemoryStore(Store):
         return self._tables[kind].records.get(id)
 
     def find(self, kind: type[R], index: str, value: str) -> list[R]:
-        found: Any = self._tables[kind].indexes[index].get(value)
-        return list(found.values()) if found else []
+        table = self._tables[kind]
+        ids = table.indexes[index].get(value)
+        return list(map(table.records.__getitem__, ids)) if ids else []
 
     def put(self, record: Record) -> None:
         self._tables[type(record)].put(record)

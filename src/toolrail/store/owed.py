@@ -7,8 +7,9 @@ from typing import Any
 
 from toolrail.core import faults
 from toolrail.core.clock import Clock
+from toolrail.core.errors import StoreError
 from toolrail.core.tasks import Background, spawn
-from toolrail.store.base import Store, StoreError
+from toolrail.store.base import Store
 
 RETRY_SECONDS = 1.0
 
@@ -29,6 +30,8 @@ class Owed:
         self, conversation: str, synced: bool, work: Callable[..., object], *args: Any
     ) -> None:
         try:
+            if self.backlog:  # which keeps the order
+                await self.pay()
             await self._store.run(conversation, synced, work, *args)
         except StoreError as error:
             faults.report(
@@ -43,10 +46,17 @@ class Owed:
 
     async def pay(self) -> None:
         """Raises StoreError if the store is still down."""
-        for debt in list(self.backlog):
+        # Always from the head: a debt that another caller has paid must not land again later.
+        while debt := self._oldest():
             await self._store.run(*debt)
             with suppress(ValueError):  # another caller has paid it too
                 self.backlog.remove(debt)
+
+    def _oldest(self) -> tuple[Any, ...] | None:
+        try:
+            return self.backlog[0]
+        except IndexError:  # not checked first, as another thread may empty it
+            return None
 
     async def _retry(self) -> None:
         while self.backlog:

@@ -28,7 +28,7 @@ def get(tx: Transaction, id: str) -> TransactionRecord:
 
 def steps(tx: Transaction, id: str, now: float) -> list[Entry]:
     """Its log, oldest first."""
-    entries = sorted(tx.find(Entry, "transaction", id), key=lambda entry: entry.step)
+    entries = sorted(tx.find(Entry, "transaction", id), key=lambda entry: abs(entry.step))
     return [ledger.seen(tx, entry, now) for entry in entries]
 
 
@@ -76,7 +76,10 @@ def reopen(
     return copy(record)
 
 
-def mark_undone(tx: Transaction, id: str, terms: Terms) -> None:
+def mark_undone(tx: Transaction, id: str, undo_id: str, terms: Terms) -> None:
+    if undo := tx.get(Entry, undo_id):
+        undo.step = 0  # until now, only it showed that the write had been undone
+        ledger.save(tx, undo, terms)
     entry = tx.get(Entry, id)
     if entry is not None and entry.state == "succeeded":
         ledger.record_outcome(tx, entry, Outcome("undone", entry.value), terms)
@@ -91,7 +94,7 @@ def forget_failure(tx: Transaction, id: str) -> None:
 
 def end_rollback(tx: Transaction, id: str, terms: Terms) -> tuple[TransactionRecord, list[Entry]]:
     record, log = get(tx, id), steps(tx, id, terms.now)
-    standing = any(entry.state in ("succeeded", *ledger.OPEN_STATES) for entry in log)
+    standing = any(entry.state in ledger.MAY_STAND for entry in log)
     if record.state in ("undoing", "parked"):
         _move(tx, record, "parked" if standing else "undone", terms)
     return copy(record), log
@@ -131,5 +134,5 @@ def _move(
         tx.put(session)
     if ended:
         for entry in tx.find(Entry, "transaction", record.id):
-            entry.step = 0  # which lets it expire
+            entry.step = -entry.step  # which lets it expire, and keeps its place
             ledger.save(tx, entry, terms)

@@ -7,8 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, ClassVar
 
-from toolrail.core.errors import DefinitionError
-from toolrail.store.base import StoreError
+from toolrail.core.errors import DefinitionError, StoreError
 
 WAIT_SECONDS = 5.0
 """How long a job waits for a database that is locked or down."""

@@ -11,7 +11,8 @@ from typing import Any, TypeVar
 from weakref import WeakSet
 
 from toolrail.core.clock import Clock
-from toolrail.store.base import Store, StoreError
+from toolrail.core.errors import StoreError
+from toolrail.store.base import Store
 from toolrail.store.sql.database import Database, Job
 from toolrail.store.sql.writer import Writer, announce
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import psycopg
 
+from toolrail.core.errors import StoreError
 from toolrail.core.faults import log
-from toolrail.store.base import StoreError
 from toolrail.store.sql import migrations
 from toolrail.store.sql.database import Busy, Database, Job, Unusable
 from toolrail.store.sql.postgres_connection import Connection, connect, parse, translate

@@ -11,8 +11,7 @@ import psycopg
 from psycopg.abc import RV, PQGen
 from psycopg.conninfo import conninfo_to_dict
 
-from toolrail.core.errors import DefinitionError
-from toolrail.store.base import StoreError
+from toolrail.core.errors import DefinitionError, StoreError
 
 STATEMENT_SECONDS = 5
 SILENCE_SECONDS = 10.0

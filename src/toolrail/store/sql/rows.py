@@ -9,7 +9,7 @@ from typing import Any
 from jiter import from_json
 from pydantic_core import to_json
 
-from toolrail.store.base import StoreError
+from toolrail.core.errors import StoreError
 from toolrail.store.records import KINDS, Record
 
 LONGEST_PLAIN_KEY = 256

@@ -7,8 +7,7 @@ from collections.abc import Sequence
 from contextlib import closing, suppress
 from typing import Any
 
-from toolrail.core.errors import DefinitionError
-from toolrail.store.base import StoreError
+from toolrail.core.errors import DefinitionError, StoreError
 from toolrail.store.sql import migrations
 from toolrail.store.sql.database import Busy, Database, Job, Unusable
 from toolrail.store.sql.sidecar import PRIVATE, Sidecars, connect, create, is_busy

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, ClassVar, TypeVar
 
-from toolrail.store.base import StoreError
+from toolrail.core.errors import StoreError
 from toolrail.store.records import Record
 from toolrail.store.sql.database import Job
 from toolrail.store.sql.rows import TABLES, key

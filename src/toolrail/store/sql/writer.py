@@ -10,7 +10,7 @@ from contextlib import suppress
 
 from toolrail.core import faults
 from toolrail.core.clock import Clock
-from toolrail.store.base import StoreError
+from toolrail.core.errors import StoreError
 from toolrail.store.memory import PRUNE_SECONDS
 from toolrail.store.sql.database import Busy, Database, Job
 from toolrail.store.sql.transaction import SqlTransaction

@@ -1,0 +1,99 @@
+"""Streams scripted model turns, faults included, through the real engine. It needs no key."""
+
+import asyncio
+import logging
+import tempfile
+from pathlib import Path
+
+from desk import desk_tools
+from shop import Shop
+
+from toolrail import Caller, Engine, Turn
+from toolrail.cli.timeline import Timeline
+from toolrail.testing import ScriptedTurn
+
+TOKEN_SECONDS = 0.03
+
+
+class Demo:
+    def __init__(self, shop: Shop, engine: Engine, timeline: Timeline) -> None:
+        self.shop, self.engine, self.timeline = shop, engine, timeline
+        self.session = engine.session("demo", caller=Caller("c-17", scopes={"refunds"}))
+
+    async def model(self, script: ScriptedTurn, dialect="openai-chat", atomic=False) -> Turn:
+        async def stream():
+            async for event in script.stream(dialect, delay=TOKEN_SECONDS):
+                yield event
+            self.timeline.say("(model)", f"its {dialect} stream ends")
+
+        return await self.session.respond(stream(), atomic=atomic)
+
+    def show(self, what: str, statement: str) -> None:
+        rows = [" ".join(map(str, row.values())) for row in self.shop.query(statement)]
+        self.timeline.say("(shop database)", f"{what}: {', '.join(rows)}")
+
+    async def reads(self) -> None:
+        self.timeline.heading("1. Reads start while the model is still writing, and overlap")
+        await self.model(
+            ScriptedTurn(
+                ("track_parcel", {"order_id": "A-1001"}),
+                ("get_order", "{'order_id': 'A-1001',}"),
+                ("list_orders", '```json\n{"status": "OPEN"}\n```'),
+            )
+        )
+
+    async def faults(self) -> None:
+        self.timeline.heading("2. Each bad call gets an answer that says what to do; none runs")
+        await self.model(
+            ScriptedTurn(
+                ("get_ordr", {"order_id": "A-1001"}),
+                ("list_orders", {"status": "shiped"}),
+                ("refund", '{"order_id": "A-1001", "amount": 4'),
+            ),
+            "openai-responses",
+        )
+        self.timeline.heading("3. A tool's exception goes to the log, not to the model")
+        await self.model(ScriptedTurn(("loyalty_points", {})), "gemini")
+
+    async def timeout(self) -> None:
+        self.timeline.heading("4. A refund times out and the model tries again: one payment")
+        for amount in ("49.90", "49.00", "49.90"):
+            script = ScriptedTurn(("refund", {"order_id": "A-1001", "amount": amount}))
+            await self.model(script, "anthropic")
+        self.show("refunds paid", "SELECT order_id, amount FROM refunds")
+
+    async def approval(self) -> None:
+        self.timeline.heading("5. A large refund waits for a person; resuming twice pays once")
+        turn = await self.model(ScriptedTurn(("refund", {"order_id": "A-1002", "amount": 389})))
+        await self.engine.approve(turn.pending[0].id, by="supervisor")
+        self.timeline.say("(supervisor)", "approves")
+        await self.session.resume()
+        await self.session.resume()
+        self.show("refunds paid", "SELECT order_id, amount FROM refunds")
+
+    async def rollback(self) -> None:
+        self.timeline.heading("6. An exchange fails halfway, and is undone")
+        turn = await self.model(
+            ScriptedTurn(
+                ("cancel_order", {"order_id": "A-1003"}), ("reserve_item", {"sku": "LAMP-BLUE"})
+            ),
+            atomic=True,
+        )
+        self.timeline.say("(note to the model)", turn.notes[0])
+        self.show("order", "SELECT id, status FROM orders WHERE id = 'A-1003'")
+
+
+async def main(folder: Path) -> None:
+    logging.basicConfig(filename=folder / "desk.log")
+    shop = Shop(folder / "shop.db")
+    engine = Engine(desk_tools(shop, {"A-1001"}), store=f"sqlite:///{folder}/toolrail.db")
+    async with engine, Timeline(engine) as timeline:
+        demo = Demo(shop, engine, timeline)
+        for scene in (demo.reads, demo.faults, demo.timeout, demo.approval, demo.rollback):
+            await scene()
+    logging.shutdown()
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        asyncio.run(main(Path(folder)))
