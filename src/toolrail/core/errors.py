@@ -2,6 +2,7 @@
 
 DefinitionError   a developer's mistake, raised when a tool or engine is made
 ToolError         a tool's own failure, raised by the tool and read by the model
+RemoteError       the same, where the request got out and may have taken effect
 Refusal           a check's verdict on a call; the engine turns it into a result
 OperatorError     a decision that cannot be carried out, raised to the operator
 StoreError        the store is out of reach; in a call it becomes a result
@@ -58,6 +59,10 @@ class ToolError(Exception):
         self.hint = hint
         self.retryable = retryable
         self.retry_after = retry_after
+
+
+class RemoteError(ToolError):
+    """The far side failed, perhaps after acting, so a write's outcome is unknown."""
 
 
 class Refusal(Exception):

@@ -30,12 +30,14 @@ Effect = Literal["pure", "read", "write"]
 Place = Literal["task", "thread", "process"]
 
 DEFAULT_TIMEOUTS: dict[Effect | None, float] = {"pure": 5, "read": 10, "write": 30, None: 30}
+REMOTE_TIMEOUT = 15.0
 
 
 class Options(TypedDict, total=False):
     name: str | None
     title: str | None
     description: str | None
+    version: str | None
     effect: Effect | None
     idempotent: bool
     scopes: Iterable[str]
@@ -55,6 +57,7 @@ class Tool(Generic[P, R]):
         name: str | None = None,
         title: str | None = None,
         description: str | None = None,
+        version: str | None = None,
         effect: Effect | None = None,
         idempotent: bool = False,
         scopes: Iterable[str] = (),
@@ -80,7 +83,11 @@ class Tool(Generic[P, R]):
         self.effect: Effect | None = effect or ("write" if implied else None)
         self.writes = self.effect not in ("pure", "read")
         """A tool that declares nothing is ordered like a write."""
-        self.timeout = DEFAULT_TIMEOUTS[effect] if timeout is None else timeout
+        self.version = version
+        self.remote: bool = getattr(function, "is_remote", False)
+        """It goes through one of our own HTTP or MCP runners."""
+        usual = REMOTE_TIMEOUT if self.remote and effect == "read" else DEFAULT_TIMEOUTS[effect]
+        self.timeout = usual if timeout is None else timeout
         if not (isinstance(self.timeout, int | float) and 0 < self.timeout < math.inf):
             raise DefinitionError(
                 f"Tool {self.name!r} has timeout={timeout!r}. Give a number of seconds above zero."

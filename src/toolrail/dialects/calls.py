@@ -53,7 +53,7 @@ class ModelCall:
 class StreamedCall(ModelCall):
     """A call whose arguments arrive over time. Assembly is linear in the length of the text."""
 
-    __slots__ = ("_braces", "_closed", "_parses", "_pieces", "_reading", "_scanned")
+    __slots__ = ("_braces", "_closed", "_parses", "_reading", "_scanned", "is_growing", "pieces")
 
     def __init__(self, name: str) -> None:
         super().__init__(name)
@@ -62,7 +62,7 @@ class StreamedCall(ModelCall):
 
     @property
     def arguments(self) -> str | Json:
-        return joined(self._pieces) if self._reading is None else self._reading
+        return joined(self.pieces) if self._reading is None else self._reading
 
     @arguments.setter
     def arguments(self, arguments: str | Json) -> None:
@@ -70,8 +70,10 @@ class StreamedCall(ModelCall):
         self._closed = not isinstance(arguments, str) or (
             bool(arguments) and parse_object(arguments) is not None
         )
-        self._pieces: list[str] = []
+        self.pieces: list[str] = []
         self._scanned = 0
+        self.is_growing = False
+        """A fragment with no closing brace changes nothing but `pieces`."""
 
     @property
     def whole(self) -> bool:
@@ -79,17 +81,18 @@ class StreamedCall(ModelCall):
 
     def add(self, text: str) -> bool:
         """Append a non-empty fragment. True if whole arguments came, went or changed."""
-        self._pieces.append(text)
-        if "}" not in text and self._reading is None:
+        self.pieces.append(text)
+        if "}" not in text and self.is_growing:
             return False
         was_closed = self._closed
         self._reading, self._closed = None, False
         if self._parses < _EARLY_PARSES and (was_closed or text.rstrip().endswith("}")):
-            unscanned = "".join(self._pieces[self._scanned :])
-            self._scanned = len(self._pieces)
+            unscanned = "".join(self.pieces[self._scanned :])
+            self._scanned = len(self.pieces)
             if self._braces.closed_after(unscanned):
                 self._parses += 1
-                self._reading, self._closed = best_reading(self._pieces)
+                self._reading, self._closed = best_reading(self.pieces)
+        self.is_growing = self._reading is None
         return was_closed or self._closed
 
     def replace(self, arguments: str | Json) -> bool:
@@ -103,7 +106,8 @@ class StreamedCall(ModelCall):
 
     def settle(self, ended_normally: bool) -> None:
         if self._reading is None:
-            self._reading, self._closed = best_reading(self._pieces)
+            self._reading, self._closed = best_reading(self.pieces)
+        self.is_growing = False
         self._closed |= self.blank
         super().settle(ended_normally)
 

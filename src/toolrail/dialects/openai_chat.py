@@ -53,6 +53,7 @@ class ChatReader(Reader):
     _deltas: Deltas | None = None
     _latest: StreamedCall | None = None
     _legacy: ModelCall | None = None
+    _last_object: Any = None
 
     def __init__(self, limits: Limits) -> None:
         super().__init__(limits)
@@ -84,6 +85,7 @@ class ChatReader(Reader):
                 )
             else:
                 (choice,) = event.choices
+                self._last_object = event  # an error ends a stream, so only the last can hold one
                 chosen = choice.__dict__
                 delta = chosen["delta"]
                 said = delta.__dict__
@@ -100,15 +102,17 @@ class ChatReader(Reader):
                     or chosen["finish_reason"]
                     or delta.__pydantic_extra__
                     or entry.__pydantic_extra__
-                    or entered["function"].__pydantic_extra__
-                    or "error" in event.__pydantic_extra__
-                    or "error" in choice.__pydantic_extra__
                 )
         except (AttributeError, LookupError, TypeError, ValueError):
             more = True
         if more or type(text) is not str or not text or self._named_again:
             return self._take_chunk(event)
-        return self._grow(call, text)
+        room = self._room - len(text)
+        if "}" in text or not call.is_growing or room < 0 or not text.isascii():
+            return self._grow(call, text)
+        self._room = room
+        call.pieces.append(text)
+        return False
 
     def _take_chunk(self, event: Any) -> bool:
         chunk = fields(event)
@@ -260,6 +264,10 @@ class ChatReader(Reader):
         self._keep_extras(call, entry, function, is_custom)
 
     def _conclude(self) -> None:
+        last = fields(self._last_object)
+        for holder in (last, *map(fields, items(last.get("choices")))):
+            if error := holder.get("error"):
+                self._fail(error)
         if self._deltas is not None:
             self._message = self._deltas.total()
             if not self._message.get("content"):

@@ -18,6 +18,7 @@ from toolrail.policies.ranges import check_count, check_duration, check_number, 
 from toolrail.runners.attempt import unknown
 
 DEFAULT_ATTEMPTS = 3
+REMOTE_READ_ATTEMPTS = 2
 RESERVE = 10
 """Retries that a tool has in hand, however few calls it gets."""
 QUIET_SECONDS = 60
@@ -72,7 +73,8 @@ class Retry(BuiltIn):
 
     def attach(self, tool: Tool[..., Any], host: Host) -> Policy | None:
         repeatable = tool.effect == "read" or (tool.writes and tool.idempotent)
-        attempts = self.attempts or (DEFAULT_ATTEMPTS if repeatable else 1)
+        usual = REMOTE_READ_ATTEMPTS if tool.remote and not tool.writes else DEFAULT_ATTEMPTS
+        attempts = self.attempts or (usual if repeatable else 1)
         if attempts == 1 and self.deadline is None:
             return None
         retrier = _Retrier(self, attempts, host.clock)

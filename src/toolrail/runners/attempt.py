@@ -8,7 +8,7 @@ from typing import Any
 from toolrail.core import faults
 from toolrail.core.call import Call, Finish
 from toolrail.core.clock import Clock
-from toolrail.core.errors import ToolError
+from toolrail.core.errors import RemoteError, ToolError
 from toolrail.core.events import Running
 from toolrail.core.loops import PerLoop, SharedTimer
 from toolrail.core.result import Json, Result
@@ -129,6 +129,9 @@ class Attempt:
             job.add_done_callback(lambda _: timer.cancel())
 
     def _failure(self, call: Call, error: BaseException) -> Result:
+        if isinstance(error, RemoteError) and call.tool.writes:
+            said = f"got an error ({error.message})"
+            return unknown(call, said, transient=error.retryable, retry_after=error.retry_after)
         if isinstance(error, ToolError):
             message = f"{error.message} {error.hint}" if error.hint else str(error.message)
             if error.retry_after:

@@ -1,0 +1,1 @@
+"""Tools from contracts, OpenAPI documents and MCP servers."""
