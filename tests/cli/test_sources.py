@@ -58,6 +58,6 @@ def test_a_faulty_source_is_explained(text, message):
         load(text)
 
 
-def test_only_python_files_load():
-    with pytest.raises(SourceError, match="not a Python file"):
-        load(TOOLS, "tools.txt")
+def test_a_missing_source_is_named():
+    with pytest.raises(SourceError, match="no file or folder absent"):
+        load_engine("absent")

@@ -14,6 +14,7 @@ from typing import Any
 
 import click
 
+import toolrail
 from toolrail.core.errors import DefinitionError
 from toolrail.core.tool import Tool
 from toolrail.engine.engine import Engine
@@ -26,14 +27,19 @@ class SourceError(click.ClickException):
     exit_code = 2
 
 
-def load_engine(path: Path, adjust: Adjust = lambda _: None) -> Engine:
-    """A Python file's `Engine`, else an engine of its tools."""
-    if path.suffix != ".py" or not path.is_file():
-        raise SourceError(f"{path} is not a Python file. Give the .py file that has your tools.")
+def load_engine(
+    source: str | Path, adjust: Adjust = lambda _: None, base_url: str | None = None
+) -> Engine:
+    """A Python file's `Engine`, else an engine of the source's tools."""
+    path = Path(source)
+    if not path.exists():
+        raise SourceError(f"There is no file or folder {path}.")
     try:
         # A command's own output may be read by a program.
         with _adjusted_engines(adjust), redirect_stdout(sys.stderr):
-            return _engine_of(vars(_run(path.resolve())), path)
+            if path.suffix == ".py":
+                return _engine_of(vars(_run(path.resolve())), path)
+            return Engine(toolrail.load(path, base_url=base_url))
     except SourceError:
         raise
     except (Exception, SystemExit) as error:
@@ -110,4 +116,4 @@ def _explain(error: BaseException, path: Path) -> str:
     if isinstance(error, SystemExit):
         return f'{where}: it exits when loaded. Put that code under `if __name__ == "__main__":`.'
     kind = "" if isinstance(error, DefinitionError) else f"{type(error).__name__}: "
-    return f"{where}: {kind}{error}"
+    return f"{kind}{error}" if str(path) in str(error) and not lines else f"{where}: {kind}{error}"
