@@ -3,4 +3,4 @@ from hypothesis import settings
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
 
-pytest_plugins = ["tests.stores"]
+pytest_plugins = ["tests.loopback", "tests.stores"]
