@@ -4,7 +4,7 @@ import asyncio
 import os
 from collections.abc import Awaitable, Callable
 from itertools import count
-from typing import Any, NamedTuple, Protocol, cast
+from typing import Any, NamedTuple, Protocol, TypeVar, cast
 
 from toolrail.core.caller import Caller
 from toolrail.core.clock import Clock
@@ -12,6 +12,8 @@ from toolrail.core.errors import Code, DefinitionError
 from toolrail.core.events import Event, Events, Notice
 from toolrail.core.result import Failure, Json, Result
 from toolrail.core.tool import Tool
+
+E = TypeVar("E", bound=Event)
 
 
 class Services(Protocol):
@@ -33,6 +35,8 @@ class Step(NamedTuple):
 
 class Origin:
     """The caller and session that calls are made for."""
+
+    dry_run = False
 
     def __init__(
         self,
@@ -90,6 +94,12 @@ class Call:
     turn: TurnState | None = None
     nested: bool = False
     """Its result goes into another call's, which is shaped in its place."""
+    debug: bool = False
+    """The developer wants a notice of every step, whatever it reveals."""
+    trace: list[Notice] | None = None
+    """Collects its notices, in debug mode."""
+    dry_run: bool = False
+    """The tool will not run, and nothing may be stored."""
     position: int = 0
     key: str | None = None
     """Its identity in the ledger, if it can be handed in again."""
@@ -100,6 +110,9 @@ class Call:
     resources: Callable[[str], Any] | None = None
     undoing: str = "null"
     """For an undo step: the value of the write that it takes back, as JSON text."""
+    own_entry_id: str | None = None
+    concluded: Any = None
+    """Its ledger entry, if that has been settled and delivered in one step."""
     entry_id: str | None = None
     """The ledger entry whose outcome this call's result tells."""
     history: Callable[[], list[Step]] | None = None
@@ -154,13 +167,17 @@ class Call:
     def emit(self, event_type: Callable[..., Event], *fields: Any) -> None:
         services = self.origin.services
         if services.events.subscriptions:
-            tool, origin, now = self.tool, self.origin, services.clock.now()
-            event = event_type(self.id, tool.name, tool.title, origin.session_id, now, *fields)
-            services.events.publish(event, origin.conversation)
+            services.events.publish(self._event(event_type, fields), self.origin.conversation)
 
     def notice(self, kind: str, **details: Any) -> None:
         """Report on the event stream what a policy did."""
+        if self.trace is not None:
+            self.trace.append(self._event(Notice, (kind, details)))
         self.emit(Notice, kind, details)
+
+    def _event(self, event_type: Callable[..., E], fields: tuple[Any, ...]) -> E:
+        tool, origin, now = self.tool, self.origin, self.origin.services.clock.now()
+        return event_type(self.id, tool.name, tool.title, origin.session_id, now, *fields)
 
 
 Handler = Callable[[Call], Awaitable[Result]]

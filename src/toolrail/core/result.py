@@ -1,11 +1,15 @@
 """The answer to one call."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from jiter import from_json
 
 from toolrail.core.errors import Code
+
+if TYPE_CHECKING:
+    from toolrail.core.events import Notice
 
 Json = dict[str, Any]
 
@@ -66,6 +70,8 @@ class Result:
     """Sentences that the model reads beside the value, such as why it is degraded."""
     earlier: "Result | None" = None
     """The result of the earlier call that this refusal points to."""
+    debug: "Sequence[Notice]" = ()
+    """Under `Debug`: each step of the call, for the developer alone."""
 
     def __init__(
         self, name: str, call_id: str, arguments_json: str | None, value: Any, content: str

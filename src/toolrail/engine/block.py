@@ -37,7 +37,8 @@ class Transaction:
     async def __aenter__(self) -> Self:
         if self._session._block is not None or self.state != "open":
             raise RuntimeError("A transaction cannot be nested, or entered twice.")
-        await rollback.begin(self._runtime, self._origin, self.id, spans_turns=True)
+        if not self._origin.dry_run:
+            await rollback.begin(self._runtime, self._origin, self.id, spans_turns=True)
         self._session._block = self
         return self
 
@@ -45,6 +46,9 @@ class Transaction:
         self, kind: type[BaseException] | None, error: object, traceback: TracebackType | None
     ) -> None:
         self._session._block = None
+        if self._origin.dry_run:
+            self.state = "committed" if kind is None else "undone"
+            return
         reasons = [f"{tool} ended as {code}" for tool, code in self.failures.items()]
         reason = next(iter(reasons), None if kind is None else "the application stopped it")
         runtime, conversation = self._runtime, self._origin.conversation

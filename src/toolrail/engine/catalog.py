@@ -39,6 +39,9 @@ class Catalog:
         route = self._routes.get(name) or self._offered.get(name)
         return route is not None and not route.ordered
 
+    def has(self, name: str) -> bool:
+        return name in self._routes or name in self._offered
+
     def visible(self, scopes: frozenset[str] | None) -> dict[str, Route]:
         return {
             name: route
@@ -53,7 +56,7 @@ class Catalog:
         text = self._exports.get(key)
         if text is None:
             declarations = [
-                Declaration(name, route.parameters.description, route.parameters.schema)
+                Declaration(name, route.parameters.description, route.offered_schema())
                 for name, route in self.visible(scopes).items()
             ]
             if len(self._exports) >= EXPORTS_KEPT:
@@ -69,17 +72,22 @@ class NoRoute:
 
     ordered = False
     steppable = True
+    dry_run = False
 
     def __init__(self, name: object, catalog: Catalog) -> None:
         kept = str(name)[:NAME_CHARACTERS].encode(errors="replace").decode()
         self.tool = Tool(self.run, name=kept.strip() or "(no name)", effect="pure")
         self._catalog = catalog
 
+    @property
+    def dry(self) -> "NoRoute":
+        return self
+
     async def run(self, call: Call) -> Result:
         from difflib import get_close_matches
 
         names = list(self._catalog.visible(call.origin.scopes))
-        if near := get_close_matches(self.tool.name, names, 2, 0.7):
+        if near := get_close_matches(self.tool.name, names, 2, 0.65):
             advice = f"Did you mean {' or '.join(near)}?"
         elif 0 < len(names) <= NAMES_LISTED:
             advice = f"The tools are: {', '.join(names)}."

@@ -42,7 +42,7 @@ def for_undo_step(
     undo: Tool[..., Any], of_undone: Iterable[object], engine_wide: Sequence[object]
 ) -> list[object]:
     """An undo step is not asked about, priced or shut out. It makes the same caches stale."""
-    kept = (Stage.RETRY, Stage.RATE_LIMIT, Stage.CONCURRENCY)
+    kept = (Stage.DEBUG, Stage.RETRY, Stage.RATE_LIMIT, Stage.CONCURRENCY)
     return [
         *(p for p in choose(undo, engine_wide) if not isinstance(p, BuiltIn) or p.stage in kept),
         *(p for p in of_undone if isinstance(p, BuiltIn) and p.stage is Stage.CACHE),
@@ -66,6 +66,10 @@ def choose(tool: Tool[..., Any], engine_wide: Sequence[object]) -> list[object]:
         for position, policy in enumerate((*inherited, *tool.policies))
     }
     return list(nearest.values())
+
+
+def has_dry_run(policies: Iterable[object]) -> bool:
+    return any(isinstance(p, BuiltIn) and p.stage is Stage.DRY_RUN for p in policies)
 
 
 def check_no_repeats(policies: Iterable[object], owner: str) -> None:

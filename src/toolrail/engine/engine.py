@@ -65,12 +65,18 @@ class Engine:
         return self._runtime.catalog.schemas(dialect, strict, None)
 
     def session(
-        self, id: str | None = None, caller: Caller | None = None, deps: Any = None
+        self,
+        id: str | None = None,
+        caller: Caller | None = None,
+        deps: Any = None,
+        *,
+        dry_run: bool = False,
     ) -> "Session":
         """Open a conversation. Tools find `deps` on their `Context`."""
         from toolrail.engine.session import Session
 
-        return Session(self._runtime, os.urandom(16).hex() if id is None else str(id), caller, deps)
+        id = os.urandom(16).hex() if id is None else str(id)
+        return Session(self._runtime, id, caller, deps, dry_run)
 
     def call(
         self,
@@ -78,12 +84,17 @@ class Engine:
         arguments: str | Mapping[str, Any] | None = None,
         caller: Caller | None = None,
         key: str | None = None,
+        *,
+        dry_run: bool = False,
     ) -> Coroutine[Any, Any, Result]:
         """Make one call, outside a session. `arguments` is JSON text or a dict.
 
         `key` is the identity of a write: the same key again gives the stored result.
         """
         origin = self._anonymous if caller is None else Origin(self._runtime, caller)
+        if dry_run:
+            origin = Origin(self._runtime, caller)
+            origin.dry_run = True
         return self._runtime.call(name, arguments, origin, key)
 
     async def approvals(self) -> list["ApprovalRequest"]:

@@ -3,11 +3,13 @@
 import asyncio
 import copy
 from collections.abc import Awaitable
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from jiter import from_json
 
 from toolrail.arguments import Parameters
+from toolrail.arguments.parameters import LongJob
 from toolrail.core import faults
 from toolrail.core.call import Call, Handler
 from toolrail.core.errors import Refusal
@@ -15,7 +17,7 @@ from toolrail.core.events import Done
 from toolrail.core.result import Json, Result
 from toolrail.core.tool import Tool
 from toolrail.engine import chain, eager
-from toolrail.policies.base import LedgerSetting, Stage
+from toolrail.policies.base import BuiltIn, LedgerSetting, Stage
 from toolrail.runners import runner_for
 from toolrail.runners.attempt import Attempt, unknown
 
@@ -29,6 +31,8 @@ CUT_OFF = (
 
 
 class Route:
+    dry_run = False
+
     def __init__(
         self,
         tool: Tool[..., Any],
@@ -39,6 +43,7 @@ class Route:
     ) -> None:
         self.tool = tool
         self.parameters = parameters
+        self._policies = policies
         self.ordered = tool.writes or any(isinstance(policy, LedgerSetting) for policy in policies)
         """Its calls wait for all before them and hold all after them."""
         self._events = runtime.events
@@ -61,6 +66,23 @@ class Route:
             runtime,
         )
         self._handler = chain.compose(between, attempt.run)
+        self._parts = (links, policies, runtime)
+        if chain.has_dry_run(policies):
+            self._leave_out_the_tool()
+
+    @cached_property
+    def dry(self) -> "Route":
+        """The same route for dry runs."""
+        twin = copy.copy(self)
+        twin._leave_out_the_tool()
+        return twin
+
+    def offered_schema(self) -> Json:
+        schema = self.parameters.schema
+        for policy in self._policies:
+            if isinstance(policy, BuiltIn):
+                schema = policy.offer(schema)
+        return schema
 
     async def run(self, call: Call) -> Result:
         """Answer the call. Only cancellation raises."""
@@ -71,7 +93,7 @@ class Route:
                     finished = self._finish(call, result)
                     result = finished if isinstance(finished, Result) else await finished
             else:
-                result = _denied(call)
+                result = await self._deny(call)
         except asyncio.CancelledError:
             _report_cancelled(call)
             raise
@@ -81,16 +103,48 @@ class Route:
             call.emit(Done, result)
         return result
 
+    def _leave_out_the_tool(self) -> None:
+        from toolrail.policies.dry_run import StandIn
+
+        links, policies, runtime = self._parts
+        stand_in = StandIn(self.tool, policies, runtime)
+        self.dry_run, self.ordered = True, False
+        self._finish, between, _ = chain.in_order(stand_in.links(links))
+        self._handler = chain.compose(between, stand_in.run)
+
+    def _deny(self, call: Call) -> Awaitable[Result]:
+        watchers = [policy for stage, policy in self._parts[0] if stage is Stage.DEBUG]
+        return chain.compose(watchers, _denied)(call)
+
     def _validate(self, call: Call, proceed: Handler) -> Awaitable[Result]:
         if call.cut:
             return _now(call.refuse("truncated", CUT_OFF))
+        if call.debug and call.raw is not call.sent:
+            call.notice("rewritten", arguments=call.raw)
         try:
-            call.arguments, call.arguments_json, repairs = self.parameters.check(call.raw)
+            call.arguments, call.arguments_json, repairs = self.parameters.check(call.raw, True)
         except Refusal as refusal:
-            return _now(call.refuse(refusal.code, refusal.message, fields=refusal.fields))
+            return _now(_refused(call, refusal))
+        except LongJob:
+            return self._validate_on_thread(call, proceed)
         if repairs:
             call.repairs += repairs
+        if call.debug:
+            _report_valid(call)
         return proceed(call)
+
+    async def _validate_on_thread(self, call: Call, proceed: Handler) -> Result:
+        from toolrail.core.callbacks import on_thread
+
+        try:
+            checked = await on_thread(self.parameters.check, (call.raw,))
+        except Refusal as refusal:
+            return _refused(call, refusal)
+        call.arguments, call.arguments_json, repairs = checked
+        call.repairs += repairs
+        if call.debug:
+            _report_valid(call)
+        return await proceed(call)
 
     def _fresh_arguments(self, call: Call) -> Json:
         """A retry must not see what an earlier attempt did to its lists and models."""
@@ -106,7 +160,20 @@ def _copied_arguments(call: Call) -> Json:
     return copy.deepcopy(call.arguments)
 
 
-def _denied(call: Call) -> Result:
+def _report_valid(call: Call) -> None:
+    arguments = from_json((call.arguments_json or "{}").encode())  # the tool may change its own
+    call.notice("validated", arguments=arguments, repairs=call.repairs)
+
+
+def _refused(call: Call, refusal: Refusal) -> Result:
+    if call.debug:
+        call.notice("invalid", fields=refusal.fields, reason=refusal.message)
+    return call.refuse(refusal.code, refusal.message, fields=refusal.fields)
+
+
+async def _denied(call: Call) -> Result:
+    if call.debug:
+        call.notice("denied", missing_scopes=sorted(call.tool.scopes - call.origin.scopes))
     return call.refuse("denied", "this user may not use it. Do not call it again.")
 
 
@@ -118,10 +185,14 @@ def _policy_failed(call: Call, error: Exception) -> Result:
     reference = faults.report(f"A policy of {call.tool.name} raised", error)
     problem = f"met an internal error (reference {reference})"
     if call.tool.writes and call.attempts:
-        return unknown(call, problem, reference=reference)
-    return call.fail(
-        "failed", f"{call.name} {problem}. Try another way or tell the user.", reference=reference
-    )
+        result = unknown(call, problem, reference=reference)
+    else:
+        advice = "Try another way or tell the user."
+        result = call.fail("failed", f"{call.name} {problem}. {advice}", reference=reference)
+    if call.trace is not None:
+        call.notice("policy_failed", exception=error)
+        result.debug = call.trace
+    return result
 
 
 async def _now(result: Result) -> Result:

@@ -59,6 +59,7 @@ class Runtime:
         self.tools: Mapping[str, Tool[..., Any]] = _by_name(tools)
         if store is not None:
             self.store = open_store(store, clock)
+        self.dry_run = chain.has_dry_run(policies)
         self.resources = None
         if resources:
             from toolrail.engine.resources import Resources
@@ -136,6 +137,8 @@ class Runtime:
         parent: Call | None = None,
     ) -> Coroutine[Any, Any, Result]:
         route = self.catalog.find(name)
+        if origin.dry_run:
+            route = route.dry
         call = Call(None, name, route.tool, arguments, origin)
         if key is not None:
             call.key = str(key)

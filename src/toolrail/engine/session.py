@@ -25,11 +25,15 @@ if TYPE_CHECKING:
 class Session:
     """Make one with `Engine.session`."""
 
-    def __init__(self, runtime: Runtime, id: str, caller: Caller | None, deps: Any) -> None:
+    def __init__(
+        self, runtime: Runtime, id: str, caller: Caller | None, deps: Any, dry_run: bool
+    ) -> None:
         self.id = id
         self.caller = caller
         self._runtime = runtime
         self._origin = Origin(runtime, caller, id, deps)
+        if dry_run or runtime.dry_run:
+            self._origin.dry_run = True
         self._block: Transaction | None = None
 
     def schemas(self, dialect: Dialect, *, strict: bool = False) -> list[Json]:
@@ -72,6 +76,8 @@ class Session:
         except BaseException:
             await builder.scheduler.cancel()
             raise
+        if origin.dry_run or (steps and steps[0][0].dry_run and all(r.dry_run for r, _ in steps)):
+            return Turn(results, reader.messages(results), reader.text, [], [], reader.error)
         # Its identity matters only so that an old turn, handed in again, drops no paused one.
         id = self._identify(reader, turn_id) if runtime.can_pause else None
         journal = Journal(runtime, origin, reader.dialect, id)
@@ -91,6 +97,8 @@ class Session:
             StoreError: The store is out of reach.
         """
         runtime, origin = self._runtime, self._origin
+        if origin.dry_run:  # which never pauses, and must leave a real turn as it is
+            return Turn([], [], "", [], [])
         conversation = origin.conversation
         record = await runtime.store.run(conversation, False, turns.last_turn, conversation)
         if record is not None and record.resumable is not None:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from toolrail.arguments import parse
+from toolrail.arguments.parameters import LONG_TEXT
 from toolrail.core.call import Call, Origin, TurnState
 from toolrail.core.errors import Refusal
 from toolrail.core.events import Preparing
@@ -29,7 +30,9 @@ class Steps:
         self._announced = self._mended = 0
 
     def start_early(self, calls: list[ModelCall]) -> None:
-        calls = calls[: self._runtime.limits.turn_calls]
+        catalog = self._runtime.catalog
+        if len(calls) > self._runtime.limits.turn_calls:
+            return
         if self._runtime.events.subscriptions:
             for position in range(self._announced, len(calls)):
                 self._step(position, calls[position])
@@ -37,8 +40,10 @@ class Steps:
             step, starts = self._early.get(position, (None, 0))
             if step is not None and _is_same(step[1], sent):
                 continue
-            if not self._runtime.catalog.is_read(sent.name):
-                return  # a write, or a name that may yet grow into one
+            if not catalog.is_read(sent.name):
+                if catalog.has(sent.name) or not sent.whole:
+                    return  # a write, or a name that may yet grow into one
+                continue
             if starts < EARLY_STARTS and (sent.whole or self._is_mendable(position, calls)):
                 if step is not None:
                     self.scheduler.drop(step[1])
@@ -74,6 +79,8 @@ class Steps:
         if position < self._mended or position == len(calls) - 1:
             return False
         self._mended = position + 1
+        if len(calls[position].arguments) > LONG_TEXT:
+            return False
         try:
             parse(calls[position].arguments, self._runtime.limits)
         except Refusal:
@@ -82,6 +89,8 @@ class Steps:
 
     def _step(self, position: int, sent: ModelCall) -> Step:
         route = self._runtime.catalog.find(sent.name)
+        if self._origin.dry_run:
+            route = route.dry
         call = Call(sent.id, sent.name, route.tool, sent.arguments, self._origin)
         call.turn, call.position = self.state, position
         if sent.cut:

@@ -13,7 +13,10 @@ _MODULES = {
     "Check": "check",
     "Concurrency": "concurrency",
     "Cost": "budget",
+    "Debug": "debug",
+    "DryRun": "dry_run",
     "Fallback": "fallback",
+    "Flatten": "flatten",
     "Invalidate": "cache",
     "Once": "once",
     "RateLimit": "rate_limit",
@@ -40,7 +43,10 @@ if TYPE_CHECKING:
     from toolrail.policies.check import Check as Check
     from toolrail.policies.check import RunningMean as RunningMean
     from toolrail.policies.concurrency import Concurrency as Concurrency
+    from toolrail.policies.debug import Debug as Debug
+    from toolrail.policies.dry_run import DryRun as DryRun
     from toolrail.policies.fallback import Fallback as Fallback
+    from toolrail.policies.flatten import Flatten as Flatten
     from toolrail.policies.once import Once as Once
     from toolrail.policies.rate_limit import RateLimit as RateLimit
     from toolrail.policies.reconcile import Reconcile as Reconcile

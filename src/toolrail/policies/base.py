@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 from toolrail.arguments import Parameters
 from toolrail.core.call import Call, Finish, Handler, Origin, Policy
-from toolrail.core.result import Result
+from toolrail.core.result import Json, Result
 from toolrail.core.tool import Tool
 from toolrail.runners.base import RunnerHost
 
@@ -22,11 +22,14 @@ UNDO_CONTEXT = "<context>"
 class Stage(IntEnum):
     """The path of a call, outermost first."""
 
+    DEBUG = auto()
+    DRY_RUN = auto()
     DELIVERY = auto()
     RESOURCES = auto()
     SHAPE = auto()  # this far out, so that cached, replayed and substituted values are shaped too
     REPLAY = auto()
     REPAIR = auto()
+    FLATTEN = auto()
     RESOLVE = auto()
     VALIDATE = auto()
     RULE = auto()
@@ -101,9 +104,18 @@ class BuiltIn:
         """
         return None
 
+    def offer(self, schema: Json) -> Json:
+        """The parameters as the model is shown them."""
+        return schema
+
     def attach(self, tool: Tool[..., Any], host: Host) -> Policy | None:
         """The policy for one tool of one engine, or None if it has nothing to do there."""
         raise NotImplementedError
+
+
+def when_settled(tool_name: str, host: Host) -> list[Callable[[], None]]:
+    """What to do when reconciliation or an operator settles an unknown write of this tool."""
+    return host.shared((when_settled, tool_name), list)
 
 
 class LedgerSetting(BuiltIn):

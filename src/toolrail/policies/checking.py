@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from toolrail.arguments.parsing import Path
 from toolrail.arguments.wording import MAX_COUNTED, MAX_SHOWN, Problem, dotted
 from toolrail.core import faults
-from toolrail.core.call import Call, Handler
+from toolrail.core.call import Call
 from toolrail.core.callbacks import invoke
 from toolrail.core.context import Context
 from toolrail.core.errors import DefinitionError
@@ -60,9 +60,7 @@ class Checker:
         self._validator = _validator(check.schema)
         self._filler = Filler(check.fill, tool, host)
 
-    async def run(self, call: Call, proceed: Handler) -> Result:
-        call.confidence = None  # an earlier attempt's says nothing about this one
-        result = await proceed(call)
+    async def finish(self, call: Call, result: Result) -> Result:
         if result.error is None:
             result = await self.judge(call, result)
         error = result.error
@@ -118,6 +116,8 @@ class Checker:
         confidence, least = call.confidence, check.min_confidence
         if confidence is not None and least is not None and confidence < least:
             problems.append(Problem((), f"has a confidence of {confidence:g}, under {least:g}"))
+        if call.debug:
+            call.notice("result_checked", faults={dotted(p.path): p.fault for p in problems})
         return problems
 
     def _plain_problems(self, result: Result, data: Any) -> Iterator[Problem]:

@@ -22,6 +22,8 @@ class Whole(NamedTuple):
 
 async def keep(values: Sequence[Whole], call: Call, host: Host) -> bool:
     """Whether they can be read back. A store that is slow or down must not hold up the result."""
+    if call.dry_run:
+        return False
     task = spawn(_store(values, call, host))
     if not task.done():
         host.background.keep(task)

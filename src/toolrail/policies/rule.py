@@ -11,7 +11,7 @@ from toolrail.core import faults
 from toolrail.core.call import Call, Handler, Policy
 from toolrail.core.callbacks import invoke
 from toolrail.core.context import Context
-from toolrail.core.errors import Code, DefinitionError, ToolError
+from toolrail.core.errors import Code, DefinitionError, ToolError, text_of
 from toolrail.core.result import Json, Result
 from toolrail.core.slots import Slots
 from toolrail.core.tool import Tool
@@ -27,13 +27,13 @@ class Rule(BuiltIn):
 
     Args:
         check: A sync or async function of `(args, ctx)`. If it raises or times out, the call
-            is `denied`.
+            is `denied`. A plain `def` runs on a thread, and a lambda on the event loop.
         message: What the model reads when the rule is broken.
         code: The rule's own code, in `error.rule`. The default is the function's name.
         field: The argument that it is about. Engine-wide, it skips tools that have none such.
         permission: A breach is `denied`, where that of a business rule is `rejected`.
         audit: Check after the call, without delaying or refusing it, and report a notice.
-        timeout: Seconds that an async check, or an audit, may take.
+        timeout: Seconds that the check may take.
     """
 
     stage = Stage.RULE
@@ -69,6 +69,8 @@ class Rule(BuiltIn):
         self.audit = audit
         self.timeout = timeout
         check_duration(self, "timeout")
+        # A thread costs ten times the rest of a call, and lets a turn's reads overtake each other.
+        self._blocks = audit or name != "<lambda>"
 
     def attach(self, tool: Tool[..., Any], host: Host) -> Policy | None:
         if self.field and misfit(self, tool, unknown_name(self.field, argument_names(tool, host))):
@@ -78,6 +80,8 @@ class Rule(BuiltIn):
     async def _enforce(self, host: Host, call: Call, proceed: Handler) -> Result:
         refusal = await self._judge(call.arguments, call, host)
         if refusal is None:
+            if call.debug:
+                call.notice("rule_passed", rule=self.code)
             return await proceed(call)
         call.notice("rule", rule=self.code)
         return refusal
@@ -93,13 +97,13 @@ class Rule(BuiltIn):
                 Context(call),
                 clock=host.clock,
                 seconds=self.timeout,
-                blocks=self.audit,
+                blocks=self._blocks,
             )
             if verdict is True:
                 return None
             code, reason = "denied" if self.permission else "rejected", self.message
         except ToolError as error:
-            reason = f"{error.message} {error.hint or ''}".rstrip()
+            reason = text_of(error)
         except Exception as error:
             reference = faults.report(f"The rule {self.code} of {call.tool.name} raised", error)
             reason = f"a check on it could not be made (reference {reference}). Tell the user."

@@ -12,6 +12,7 @@ from pydantic_core import ErrorDetails, ValidationError
 from toolrail.arguments.signature import Signature
 from toolrail.arguments.type_hints import Hints
 from toolrail.arguments.wording import MAX_COUNTED, Problem
+from toolrail.core.result import Json
 from toolrail.core.tool import Tool
 from toolrail.results.data import parse
 
@@ -52,6 +53,15 @@ class ReturnType:
         except Exception:
             return [Problem((), "did not pass its type's own check")]
         return []
+
+    @property
+    def schema(self) -> Json | None:
+        """The JSON Schema of the type, if it has one."""
+        if self._hints is not None:
+            with suppress(Exception):  # a class that only Python can check
+                whole = self._hints.json_schema()
+                return {"$defs": whole.get("$defs", {}), **whole["properties"][_NAME]}
+        return None
 
     @cached_property
     def sure_classes(self) -> tuple[type, ...]:

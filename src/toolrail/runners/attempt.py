@@ -5,14 +5,16 @@ import logging
 from collections.abc import Awaitable, Callable
 from typing import Any
 
+from toolrail.arguments.wording import sentence
 from toolrail.core import faults
 from toolrail.core.call import Call, Finish
 from toolrail.core.clock import Clock
-from toolrail.core.errors import RemoteError, ToolError
+from toolrail.core.errors import Refusal, RemoteError, ToolError, text_of
 from toolrail.core.events import Running
 from toolrail.core.loops import PerLoop, SharedTimer
 from toolrail.core.result import Json, Result
-from toolrail.core.tasks import pause, resolve, stop
+from toolrail.core.tasks import pause, resolve, spawn, stop
+from toolrail.results.wording import bad_result
 from toolrail.runners.base import Interrupted, Job, Prepare, Runner, RunnerHost
 
 log = logging.getLogger("toolrail")
@@ -50,6 +52,8 @@ class Attempt:
             if isinstance(ending, Result):
                 return ending
             clock = ending
+        if call.attempts:
+            call.confidence = None  # an earlier attempt's says nothing about this one
         call.attempts += 1
         if self._events.subscriptions:
             call.emit(Running, call.attempts)
@@ -62,7 +66,7 @@ class Attempt:
             if not job.done():
                 await self._wait(job, deadline, clock)
                 if not job.done():
-                    return self._time_out(call, job)
+                    return await self._time_out(call, job)
         except asyncio.CancelledError:
             await self._abandon(call, job, deadline, clock)
             raise
@@ -84,6 +88,9 @@ class Attempt:
 
     def _result(self, call: Call, job: Job) -> Result:
         value, error = (None, asyncio.CancelledError()) if job.cancelled() else job.result()
+        if call.debug:
+            ending = {"value": value} if error is None else {"exception": error}
+            call.notice("attempt", number=call.attempts, **ending)
         if error is None:
             return call.origin.services.succeed(call, value)
         return self._failure(call, error)
@@ -94,10 +101,13 @@ class Attempt:
         else:
             await stop([job])
 
-    def _time_out(self, call: Call, job: Job) -> Result:
+    async def _time_out(self, call: Call, job: Job) -> Result:
         self._host.stragglers.keep(job)
+        if call.debug:
+            call.notice("attempt", number=call.attempts, timeout=call.tool.timeout)
         if not call.tool.writes:
             job.cancel()
+            await pause()  # in which it ends, unless its clean-up waits
             return _read_timed_out(call)
         self._leave_running(call, job, 0, self._clock)
         return unknown(call, f"gave no answer within {call.tool.timeout:g} s", transient=True)
@@ -120,8 +130,13 @@ class Attempt:
         def finish(_: object) -> None:
             if job.cancelled() or isinstance(job.result()[1], asyncio.CancelledError):
                 late.cancel()
+                return
+            result = self._result(call, job)
+            ending = self._check(call, result) if self._check else result
+            if isinstance(ending, Result):
+                resolve(late, ending)
             else:
-                resolve(late, self._result(call, job))
+                self._host.background.keep(spawn(_resolve_when_checked(late, ending, result)))
 
         job.add_done_callback(finish)
         if self._runner.grace is not None:
@@ -129,13 +144,17 @@ class Attempt:
             job.add_done_callback(lambda _: timer.cancel())
 
     def _failure(self, call: Call, error: BaseException) -> Result:
+        if isinstance(error, Refusal) and call.tool.remote:
+            if error.code == "invalid_result":
+                return bad_result(call, error.message)
+            return call.refuse(error.code, error.message, fields=error.fields)
         if isinstance(error, RemoteError) and call.tool.writes:
-            said = f"got an error ({error.message})"
+            said = f"got an error ({error.message.rstrip('.')})"
             return unknown(call, said, transient=error.retryable, retry_after=error.retry_after)
         if isinstance(error, ToolError):
-            message = f"{error.message} {error.hint}" if error.hint else str(error.message)
+            message = text_of(error)
             if error.retry_after:
-                message += f" {faults.advise_wait(error.retry_after)}"
+                message = f"{sentence(message)} {faults.advise_wait(error.retry_after)}"
             return call.fail(
                 "failed", message, transient=error.retryable, retry_after=error.retry_after
             )
@@ -149,8 +168,7 @@ class Attempt:
             return unknown(call, f"broke off with an error (reference {reference})", **details)
         if transient:
             problem = "got no good answer from the service behind it"
-            wait = details["retry_after"]
-            advice = faults.advise_wait(wait) if wait else "Continue without it or try later."
+            advice = faults.advise_wait(details["retry_after"])
         else:
             problem = "failed with an internal error"
             advice = "The same call is likely to fail again; try another way or tell the user."
@@ -159,10 +177,17 @@ class Attempt:
         )
 
 
+async def _resolve_when_checked(
+    late: asyncio.Future[Result], checked: Awaitable[Result], result: Result
+) -> None:
+    try:
+        result = await checked
+    finally:  # the write took effect, even if its check is cut short
+        resolve(late, result)
+
+
 def _all_busy(call: Call) -> Result:
-    return call.refuse(
-        "unavailable", "its earlier calls are all still busy. Continue without it or try later."
-    )
+    return call.refuse("unavailable", f"its earlier calls are all still busy. {faults.TRY_LATER}")
 
 
 def _was_blocked(call: Call) -> bool:
@@ -189,6 +214,6 @@ def _read_timed_out(call: Call) -> Result:
     return call.fail(
         "timeout",
         f"{call.name} gave no answer within {call.tool.timeout:g} s. "
-        "Ask for less, continue without it, or try later.",
+        f"Asking for less may help. {faults.TRY_LATER}",
         transient=True,
     )
