@@ -30,6 +30,7 @@ CALLS = 1500
 DOORS = ("call", "call_with_key", "respond_one_session", "respond_many_sessions")
 SESSIONS = 64
 DURABLE_SECONDS = 1.5
+SLOW_SYNC_SECONDS = 0.001
 CPU_TARGET = 2.5
 GROUPING_TARGET = 5.0
 
@@ -119,12 +120,13 @@ async def writes_per_second(url: str) -> int:
     async def pay(order: int) -> int:
         return order
 
+    response = ScriptedTurn(("pay", {"order": 1})).body()
     async with Engine([pay], url) as engine:
 
         async def converse(seconds: float) -> int:
             session, end, made = engine.session(), time.perf_counter() + seconds, 0
             while time.perf_counter() < end:
-                turn = await session.respond(ScriptedTurn(("pay", {"order": made})).body())
+                turn = await session.respond(response, turn_id=str(made))
                 assert turn.results[0].ok, turn.results
                 made += 1
             return made
@@ -145,16 +147,27 @@ def sync_milliseconds() -> float:
         return round((time.perf_counter() - start) / 50 * 1000, 3)
 
 
+def grouping(url: str) -> dict[str, Any]:
+    grouped = asyncio.run(writes_per_second(f"{url}-grouped"))
+    with patch.object(Sqlite, "group_size", 1):
+        alone = asyncio.run(writes_per_second(f"{url}-alone"))
+    return {"grouped": grouped, "ungrouped": alone, "gain": round(grouped / alone, 2)}
+
+
 def durable() -> dict[str, Any]:
+    commit = Sqlite.commit
+
+    def commit_slowly(database: Sqlite, jobs: list[Any]) -> None:
+        commit(database, jobs)
+        if any(job.synced for job in jobs):
+            time.sleep(SLOW_SYNC_SECONDS)
+
     with durable_stores() as urls:
-        rates = {name: asyncio.run(writes_per_second(url)) for name, url in urls.items()}
-        with patch.object(Sqlite, "group_size", 1):
-            rates["sqlite_ungrouped"] = asyncio.run(writes_per_second(f"{urls['sqlite']}2"))
-    return {
-        "writes_per_second": rates,
-        "grouping_gain": round(rates["sqlite"] / rates["sqlite_ungrouped"], 2),
-        "fsync_ms": sync_milliseconds(),
-    }
+        sqlite = urls.pop("sqlite")
+        found = {"fsync_ms": sync_milliseconds(), "sqlite": grouping(sqlite)}
+        with patch.object(Sqlite, "commit", commit_slowly):
+            found["sqlite_with_simulated_1ms_sync"] = grouping(f"{sqlite}-slow")
+        return found | {name: asyncio.run(writes_per_second(url)) for name, url in urls.items()}
 
 
 def main() -> None:
@@ -162,7 +175,7 @@ def main() -> None:
     worst = max(case["ratio"] for door in found["memory"].values() for case in door.values())
     found["met"] = {
         "write_near_read": worst <= CPU_TARGET,
-        "grouping": found["durable"]["grouping_gain"] >= GROUPING_TARGET,
+        "grouping": found["durable"]["sqlite"]["gain"] >= GROUPING_TARGET,
     }
     print(json.dumps(found, indent=2))
     sys.exit(not all(found["met"].values()))

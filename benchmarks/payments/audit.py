@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 from typing import Any
 
 from toolrail import Engine
-from toolrail.store.ledger import look_up
+from toolrail.store.claims import look_up
 
 from .children import Report
 from .shop import Shop, summary

@@ -100,5 +100,5 @@ async def test_leaving_during_any_work_of_the_store_neither_doubles_nor_blocks(t
             break
         assert code(await start(payment)) == "ok"
         assert bank.paid.count(str(point)) == 1
-    assert point >= 2
+    assert point >= (2 if door == "turn" else 1)  # in memory, a lone call waits only for its claim
     assert await till.ledger.unknown() == []

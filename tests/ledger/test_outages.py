@@ -81,7 +81,8 @@ async def test_a_write_is_on_disk_before_it_starts_and_before_it_is_answered(til
 
     till.store.run = watched
     await getattr(till, door)(A)
-    assert payments_at_each_sync == [0, 1]
+    has_no_disk = door == "call" and not till.store.shared
+    assert payments_at_each_sync == ([0] if has_no_disk else [0, 1])
 
 
 @pytest.mark.parametrize("after_commit", [False, True])

@@ -35,11 +35,13 @@ def canonical_text(value: Any, sent: Any = None) -> str:
         return "null"
     if kind is dict or isinstance(value, Mapping):
         sent = sent if type(sent) is dict else {}
-        entries = [
-            f"{canonical_text(key)}:{canonical_text(member, sent.get(key))}"
-            for key, member in value.items()
-        ]
-        return "{" + ",".join(sorted(entries)) + "}"
+        entries = []
+        for key, member in value.items():
+            name = quoted(key) if type(key) is str else canonical_text(key)
+            text = quoted(member) if type(member) is str else canonical_text(member, sent.get(key))
+            entries.append(f"{name}:{text}")
+        entries.sort()
+        return f"{{{','.join(entries)}}}"
     if isinstance(value, list | tuple | deque):
         if type(sent) is not list or len(sent) != len(value):
             sent = [None] * len(value)

@@ -41,6 +41,8 @@ _NOT_ECHOED = SDK_ONLY | {
 }
 _CALL_KEYS = frozenset({"id", "index", "type", "function", "custom"})
 _FUNCTION_KEYS = frozenset({"name", "arguments"})
+_ENDS = "} \t\r\n"
+"""The last character of any fragment that closes an object."""
 
 Slot = int | str | None
 """Where a stream puts a call: its index, None if it has none, or `_LEGACY`."""
@@ -53,7 +55,7 @@ class ChatReader(Reader):
     _deltas: Deltas | None = None
     _latest: StreamedCall | None = None
     _legacy: ModelCall | None = None
-    _last_object: Any = None
+    _last_fragment: Any = None
 
     def __init__(self, limits: Limits) -> None:
         super().__init__(limits)
@@ -75,44 +77,52 @@ class ChatReader(Reader):
                     return self._take_chunk(event)
                 (entry,) = delta["tool_calls"]
                 function = entry["function"]
-                call, text = self._at[entry["index"]], function["arguments"]
-                more = (
-                    len(delta) + len(entry) + len(function) != 4
-                    or choice.get("index")
-                    or choice.get("finish_reason")
-                    or "error" in event
-                    or "error" in choice
-                )
+                text = function["arguments"]
+                if not (
+                    text
+                    and len(delta) == 1 == len(function)
+                    and len(entry) == 2
+                    and choice["index"] == 0
+                    and not choice.get("finish_reason")
+                ):
+                    text = ""
             else:
                 (choice,) = event.choices
-                self._last_object = event  # an error ends a stream, so only the last can hold one
-                chosen = choice.__dict__
-                delta = chosen["delta"]
+                choice = choice.__dict__
+                delta = choice["delta"]
                 said = delta.__dict__
-                (entry,) = said["tool_calls"]
-                entered = entry.__dict__
-                function = entered["function"].__dict__
-                call, text = self._at[entered["index"]], function["arguments"]
-                more = (
-                    entered["id"]
+                (fragment,) = said["tool_calls"]
+                entry = fragment.__dict__
+                function = entry["function"].__dict__
+                text = function["arguments"]
+                if (
+                    entry["id"]
                     or function["name"]
                     or said["content"]
                     or said["refusal"]
-                    or chosen["index"]
-                    or chosen["finish_reason"]
+                    or choice["index"]
+                    or choice["finish_reason"]
                     or delta.__pydantic_extra__
-                    or entry.__pydantic_extra__
-                )
+                    or fragment.__pydantic_extra__
+                ):
+                    text = ""
+            call, is_ascii = self._at[entry["index"]], str.isascii(text)
         except (AttributeError, LookupError, TypeError, ValueError):
-            more = True
-        if more or type(text) is not str or not text or self._named_again:
+            text = ""
+        if not text:
             return self._take_chunk(event)
+        self._last_fragment = event  # an error ends a stream, so only the last can hold one
         room = self._room - len(text)
-        if "}" in text or not call.is_growing or room < 0 or not text.isascii():
-            return self._grow(call, text)
-        self._room = room
-        call.pieces.append(text)
-        return False
+        if (
+            call.is_growing
+            and is_ascii
+            and room >= 0
+            and ("}" not in text or text[-1] not in _ENDS)
+        ):
+            self._room = room
+            call.pieces.append(text)
+            return False
+        return self._take_chunk(event) if self._named_again else self._grow(call, text)
 
     def _take_chunk(self, event: Any) -> bool:
         chunk = fields(event)
@@ -264,7 +274,7 @@ class ChatReader(Reader):
         self._keep_extras(call, entry, function, is_custom)
 
     def _conclude(self) -> None:
-        last = fields(self._last_object)
+        last = fields(self._last_fragment)
         for holder in (last, *map(fields, items(last.get("choices")))):
             if error := holder.get("error"):
                 self._fail(error)

@@ -1,6 +1,6 @@
 """The ledger's place in a call's path: replay, claim, run, record.
 
-The rules themselves are in `store.ledger`, and the wording in `ledger_answers`.
+The rules themselves are in `store.claims` and `store.ledger`, and the wording in `ledger_answers`.
 """
 
 import asyncio
@@ -21,12 +21,13 @@ from toolrail.policies.approval import Approval
 from toolrail.policies.base import Host, Stage
 from toolrail.policies.once import Once
 from toolrail.policies.reconcile import Reconcile
-from toolrail.policies.turn_writes import TurnWrites, sent_digest
+from toolrail.policies.turn_writes import TurnWrites
 from toolrail.policies.undo import undo_name
 from toolrail.results.return_type import ReturnType
-from toolrail.store import ledger
+from toolrail.store import claims, ledger
 from toolrail.store.base import Transaction
-from toolrail.store.ledger import Outcome, Terms, Verdict
+from toolrail.store.claims import Verdict
+from toolrail.store.ledger import Outcome, Terms
 from toolrail.store.records import Entry
 
 T = TypeVar("T")
@@ -92,7 +93,11 @@ class Ledger:
         except StoreError as error:
             return answers.store_down(call, faults.report("The ledger is out of reach", error))
         finally:
-            if call.entry_id is not None and call.turn is None:
+            if call.concluded is not None:
+                if not heard:
+                    taking_back = (ledger.take_back, call.concluded, self._host.terms())
+                    self._store.submit(call.origin.conversation, False, *taking_back)
+            elif call.entry_id is not None and call.turn is None:
                 conversation, ids = call.origin.conversation, (call.entry_id,)
                 if heard and self._host.owed.backlog:  # its outcome may be in there
                     self._host.owed.add(conversation, ledger.deliver, ids, self._host.terms())
@@ -129,10 +134,10 @@ class Ledger:
         if self._host.owed.backlog:
             await self._host.owed.pay()
         now = self._host.clock.now()
-        return await self._store.run(conversation, False, ledger.look_up, id, now)
+        return await self._store.run(conversation, False, claims.look_up, id, now)
 
     async def _claim_and_run(self, call: Call, proceed: Handler) -> Result:
-        fingerprint = self.fingerprint(call.arguments)
+        fingerprint = ledger.digest(self._canonical(call.arguments))
         writes = TurnWrites.of(call.turn) if call.turn else None
         if writes and self._tool.writes and (twin := writes.twin(call, fingerprint)):
             return answers.twice_in_a_turn(call, twin)
@@ -161,6 +166,12 @@ class Ledger:
         outcome = Outcome.of(result)
         if outcome.state == "failed" and run > 1 and self._tool.writes:
             outcome, result = Outcome("unknown"), answers.unknown(call)
+        if writes is None and run == 1 and not self._store.shared and outcome.state != "unknown":
+            call.concluded, conditions = entry, self._host.terms()
+            self._store.submit(
+                conversation, False, ledger.settle_and_deliver, entry, outcome, conditions
+            )
+            return result
         settling = (ledger.settle, id, run, outcome, bool(call.late), self._host.terms())
         try:
             await self._host.owed.ensure(conversation, True, *settling)
@@ -228,7 +239,7 @@ class Ledger:
             return await self._follow(call, entry)
         if kind == "stale":
             return None
-        if kind == "once" and entry.state == "running":
+        if kind in ("once", "busy") and entry.state == "running":
             await self._wait(entry)
             return None
         if kind in ("once", "blocked"):
@@ -330,13 +341,17 @@ class Ledger:
         late.add_done_callback(record)
 
     def _entry_id(self, call: Call) -> str:
-        return ledger.entry_id(call.origin.conversation, self._tool.name, call.key or "")
+        if call.own_entry_id is None:
+            name, key = self._tool.name, call.key or ""
+            call.own_entry_id = ledger.entry_id(call.origin.conversation, name, key)
+        return call.own_entry_id
 
     def _sent(self, call: Call) -> str:
-        return sent_digest(call.sent, self._host.limits)
+        """Where this differs but the meaning does not, the claim sees that by the fingerprint."""
+        return ledger.digest(ascii(call.sent).encode())
 
 
 def _claim(tx: Transaction, new: Entry, conditions: Terms, outcome: list[Verdict]) -> Verdict:
     """Keeps the verdict where the caller can see it even if the commit is never confirmed."""
-    outcome.append(ledger.claim(tx, new, conditions))
+    outcome.append(claims.claim(tx, new, conditions))
     return outcome[-1]

@@ -4,7 +4,6 @@ import os
 import threading
 from collections import OrderedDict
 from collections.abc import Callable
-from operator import attrgetter
 from typing import Any, TypeVar
 
 from toolrail.core import faults
@@ -25,16 +24,15 @@ PRUNE_SECONDS = 60
 
 
 class _Table:
+    """Indexes are brought up to date only when searched. Most records change again before that."""
+
     def __init__(self, kind: type[Record]) -> None:
         self.records: dict[str, Any] = {}
-        self.indexes: dict[str, dict[str, dict[str, None]]] = {name: {} for name in kind.INDEXES}
         self.expiring: OrderedDict[str, int] = OrderedDict()
         self._characters = 0
-        self._filed: dict[str, tuple[Any, ...]] = {}
-        self._index_list = list(self.indexes.values())
-        # The two extra fields make it a tuple however few indexes there are.
-        self._keys: Callable[[Record], tuple[Any, ...]] = attrgetter(*kind.INDEXES, "id", "id")
-        self._unfiled = (None,) * len(kind.INDEXES)
+        self._indexes = {name: _Index(name) for name in kind.INDEXES}
+        self._changed: dict[str, None] = {}
+        self._filed: set[str] = set()
 
     def put(self, record: Record) -> None:
         id, expiring = record.id, self.expiring
@@ -47,29 +45,46 @@ class _Table:
         elif len(self.records) - len(expiring) >= PINNED_RECORDS and id not in self.records:
             raise StoreError(f"The memory store is full of {record.TABLE} that it must keep.")
         self.records[id] = record
-        if self._unfiled:
-            keys = self._keys(record)
-            self._refile(id, self._filed.get(id, self._unfiled), keys)
-            self._filed[id] = keys
+        self._changed[id] = None
 
     def delete(self, id: str) -> None:
         if self.records.pop(id, None) is not None:
             self._characters -= self.expiring.pop(id, 0)
-            self._refile(id, self._filed.pop(id, self._unfiled), self._unfiled)
+            self._changed.pop(id, None)
+            if id in self._filed:
+                self._filed.remove(id)
+                for index in self._indexes.values():
+                    index.file(id, None)
 
-    def _refile(self, id: str, before: tuple[Any, ...], after: tuple[Any, ...]) -> None:
-        position = 0
-        for index in self._index_list:
-            old, new = before[position], after[position]
-            position += 1
-            if old == new:
-                continue
-            if old is not None:
-                del index[old][id]
-                if not index[old]:
-                    del index[old]
-            if new is not None:
-                index.setdefault(new, {})[id] = None
+    def find(self, name: str, value: str) -> list[Any]:
+        if self._changed:
+            for id in self._changed:
+                record = self.records[id]
+                for index in self._indexes.values():
+                    key = getattr(record, index.name)
+                    if key is not None or id in index.keys:
+                        index.file(id, key)
+            self._filed.update(self._changed)
+            self._changed.clear()
+        ids = self._indexes[name].ids.get(value)
+        return list(map(self.records.__getitem__, ids)) if ids else []
+
+
+class _Index:
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.ids: dict[str, dict[str, None]] = {}
+        self.keys: dict[str, str] = {}
+
+    def file(self, id: str, key: str | None) -> None:
+        old = self.keys.pop(id, None)
+        if old is not None:
+            del self.ids[old][id]
+            if not self.ids[old]:
+                del self.ids[old]
+        if key is not None:
+            self.keys[id] = key
+            self.ids.setdefault(key, {})[id] = None
 
 
 class MemoryStore(Store):
@@ -112,9 +127,7 @@ class MemoryStore(Store):
         return self._tables[kind].records.get(id)
 
     def find(self, kind: type[R], index: str, value: str) -> list[R]:
-        table = self._tables[kind]
-        ids = table.indexes[index].get(value)
-        return list(map(table.records.__getitem__, ids)) if ids else []
+        return self._tables[kind].find(index, value)
 
     def put(self, record: Record) -> None:
         self._tables[type(record)].put(record)

@@ -126,7 +126,7 @@ def _move(
 ) -> None:
     ended = state in ENDED
     record.state = state
-    record.expires_at = terms.now + terms.retention if ended else None
+    record.expires_at = terms.now + terms.retention if ended or not record.steps else None
     tx.put(record)
     session = touch(tx, record.conversation, terms.now, terms.retention)
     if state == "open" or session.transaction == record.id:

@@ -1,0 +1,31 @@
+"""Runs every benchmark, or those named. `make bench PARTS="peers writes"` calls this."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+PARTS = {
+    "peers": ["peers.py"],
+    "features": ["features.py"],
+    "writes": ["writes.py"],
+    "crashes": ["-m", "payments.crashes", "--kills", "1000"],
+    "races": ["-m", "payments.races"],
+    "outages": ["outages.py"],
+    "openapi": ["openapi.py"],
+}
+
+
+def main(names: list[str]) -> str | None:
+    if unknown := set(names) - PARTS.keys():
+        return f"There is no part {', '.join(unknown)}. Choose from: {', '.join(PARTS)}."
+    short = []
+    for name in names or PARTS:
+        print(f"\n## {name}", flush=True)
+        command = [sys.executable, *PARTS[name]]
+        if subprocess.run(command, cwd=Path(__file__).parent, check=False).returncode:
+            short.append(name)
+    return f"\nA target was missed, or a run failed, in: {', '.join(short)}." if short else None
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))
