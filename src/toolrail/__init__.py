@@ -29,6 +29,10 @@ __all__ = [
     "Tool",
     "ToolError",
     "Turn",
+    "lint",
+    "load_mcp",
+    "load_mcp_sync",
+    "load",
     "read_result",
     "tool",
 ]
@@ -36,6 +40,10 @@ __all__ = [
 _LOADED_WHEN_NAMED = {
     "Session": "engine.session",
     "Turn": "engine.turn",
+    "lint": "sources.lint",
+    "load_mcp": "sources.mcp",
+    "load_mcp_sync": "sources.mcp",
+    "load": "sources",
     "read_result": "builtins",
 }
 
@@ -43,6 +51,9 @@ if TYPE_CHECKING:
     from toolrail.builtins import read_result
     from toolrail.engine.session import Session
     from toolrail.engine.turn import Turn
+    from toolrail.sources import load
+    from toolrail.sources.lint import lint
+    from toolrail.sources.mcp import load_mcp, load_mcp_sync
 else:
 
     def __getattr__(name: str) -> object:

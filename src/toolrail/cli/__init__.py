@@ -4,7 +4,7 @@ from importlib import import_module
 
 import click
 
-COMMANDS = ("approvals", "ledger", "replay")
+COMMANDS = ("approvals", "call", "ledger", "lint", "list", "replay", "schemas")
 
 
 class _LazyGroup(click.Group):

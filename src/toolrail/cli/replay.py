@@ -16,7 +16,7 @@ from toolrail.arguments import parse
 from toolrail.cli.recordings import Recorded, turns
 from toolrail.cli.records import Problem
 from toolrail.cli.sources import load_engine
-from toolrail.cli.terminal import LogFormatter, one_line, write
+from toolrail.cli.terminal import counted, logging_to, one_line, write
 from toolrail.cli.timeline import Timeline
 from toolrail.core.errors import Refusal
 from toolrail.core.result import Json
@@ -61,15 +61,9 @@ def replay(
     if source is not None:
         engine = load_engine(source) if run_writes else load_engine(source, _read_only)
     run = _Replay(getattr(file, "name", "<stdin>"), sys.stdout, as_json)
-    log, handler = logging.getLogger("toolrail"), logging.StreamHandler()
-    handler.setLevel(logging.ERROR)  # the warnings repeat what is shown
-    handler.setFormatter(LogFormatter())
-    log.addHandler(handler)
-    try:
-        with redirect_stdout(sys.stderr):  # for tools that print
-            asyncio.run(run.play(file.read(), engine, Caller(caller, scopes)))
-    finally:
-        log.removeHandler(handler)
+    # Warnings would repeat what is shown, and tools may print.
+    with logging_to(logging.StreamHandler(), logging.ERROR), redirect_stdout(sys.stderr):
+        asyncio.run(run.play(file.read(), engine, Caller(caller, scopes)))
     sys.exit(1 if run.unreadable else 0)
 
 
@@ -173,7 +167,7 @@ class _Replay:
         write(one_line(f"{self._name}:{problem.line}: {problem.cause}", None), sys.stderr)
 
     def _summary(self) -> str:
-        summary = f"{_count(self._turns, 'turn')}, {_count(self._outcomes.total(), 'call')}"
+        summary = f"{counted(self._turns, 'turn')}, {counted(self._outcomes.total(), 'call')}"
         if outcomes := [f"{n} {code}" for code, n in self._outcomes.most_common()]:
             summary += f" ({', '.join(outcomes)})"
         others = {
@@ -181,7 +175,7 @@ class _Replay:
             "provider error": self._provider_errors,
             "unreadable record": self.unreadable,
         }
-        return ", ".join([summary, *(_count(n, what) for what, n in others.items() if n)])
+        return ", ".join([summary, *(counted(n, what) for what, n in others.items() if n)])
 
 
 def _parsed(sent: ModelCall) -> Json:
@@ -217,7 +211,3 @@ def _as_sent(sent: ModelCall) -> str:
 
 def _dumped(arguments: Json) -> str:
     return json.dumps(arguments, ensure_ascii=False)
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"

@@ -1,11 +1,13 @@
 """Turns a SOURCE on the command line into an engine."""
 
 import inspect
+import logging
+import os
 import sys
 import sysconfig
 import traceback
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, redirect_stdout
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, redirect_stdout
 from importlib.machinery import SourceFileLoader
 from importlib.util import find_spec, module_from_spec, spec_from_loader
 from pathlib import Path
@@ -15,6 +17,7 @@ from typing import Any
 import click
 
 import toolrail
+from toolrail.cli.terminal import logging_to, one_line
 from toolrail.core.errors import DefinitionError
 from toolrail.core.tool import Tool
 from toolrail.engine.engine import Engine
@@ -22,18 +25,62 @@ from toolrail.engine.engine import Engine
 Adjust = Callable[[dict[str, Any]], None]
 """Edits the arguments of `Engine(...)`, by name, before the engine is made."""
 
+MCP = "mcp:"
+"""Begins a SOURCE that is an MCP server's URL or command."""
+
+sources_argument = click.argument("sources", nargs=-1, required=True, metavar="SOURCE...")
+base_url_option = click.option("--base-url", metavar="URL", help="Where an OpenAPI service is.")
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
 
 class SourceError(click.ClickException):
     exit_code = 2
+
+    def format_message(self) -> str:
+        return "\n".join(one_line(line, None) for line in self.message.split("\n"))
+
+
+def without_store(arguments: dict[str, Any]) -> None:
+    """Looking at tools must neither make a database nor need one."""
+    arguments["store"] = None
+
+
+@contextmanager
+def open_sources(
+    sources: Iterable[str], base_url: str | None, adjust: Adjust = without_store
+) -> Iterator[list[Engine]]:
+    """An engine for each source. Within the block, whatever is printed goes to standard error."""
+    with ExitStack() as stack:
+        stack.enter_context(logging_to(logging.StreamHandler(), logging.WARNING))
+        stack.enter_context(redirect_stdout(sys.stderr))
+        engines: list[Engine] = []
+        for source in sources:
+            engine = load_engine(source, adjust, base_url)
+            stack.callback(engine.close)
+            if twice := [name for other in engines for name in other.tools if name in engine.tools]:
+                raise SourceError(
+                    f"Two sources have a tool named {twice[0]!r}. Rename or drop one."
+                )
+            engines.append(engine)
+        yield engines
 
 
 def load_engine(
     source: str | Path, adjust: Adjust = lambda _: None, base_url: str | None = None
 ) -> Engine:
     """A Python file's `Engine`, else an engine of the source's tools."""
+    if isinstance(source, str) and source.startswith(MCP):
+        try:
+            with _adjusted_engines(adjust):
+                return Engine(toolrail.load_mcp_sync(source.removeprefix(MCP)))
+        except DefinitionError as error:
+            raise SourceError(str(error)) from error
     path = Path(source)
-    if not path.exists():
-        raise SourceError(f"There is no file or folder {path}.")
+    if not os.path.exists(path):
+        raise SourceError(
+            f"There is no file or folder {source}. For an MCP server, write {MCP}URL or "
+            f'"{MCP}COMMAND".'
+        )
     try:
         # A command's own output may be read by a program.
         with _adjusted_engines(adjust), redirect_stdout(sys.stderr):

@@ -3,6 +3,8 @@
 import logging
 import os
 import unicodedata
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TextIO
 
 import click
@@ -30,6 +32,22 @@ def write(line: str, out: TextIO) -> None:
     encoding = out.encoding or "utf-8"
     line = line.encode(encoding, "backslashreplace").decode(encoding)
     click.echo(line, out, color=out.isatty() and not os.environ.get("NO_COLOR"))
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+@contextmanager
+def logging_to(handler: logging.Handler, level: int) -> Iterator[None]:
+    log = logging.getLogger("toolrail")
+    handler.setLevel(level)
+    handler.setFormatter(LogFormatter())
+    log.addHandler(handler)
+    try:
+        yield
+    finally:
+        log.removeHandler(handler)
 
 
 class LogFormatter(logging.Formatter):

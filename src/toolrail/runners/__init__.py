@@ -18,6 +18,9 @@ def runner_for(tool: Tool[..., Any], context_name: str | None, host: RunnerHost)
 
 
 def _choose(tool: Tool[..., Any], context_name: str | None, host: RunnerHost) -> Runner:
+    own: Callable[[RunnerHost], Runner] | None = getattr(tool.function, "toolrail_runner", None)
+    if own is not None:
+        return own(host)
     if tool.run == "process":
         from toolrail.runners.process.runner import ProcessRunner
 

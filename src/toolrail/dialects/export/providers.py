@@ -66,19 +66,28 @@ class Provider(NamedTuple):
     def _strict_where_possible(
         self, declarations: Sequence[Declaration], subset: Subset
     ) -> Iterable[Json]:
-        spent: Counter[str] = Counter()
-        for tool in declarations:
-            try:
-                schema = reduce_schema(tool.parameters, subset)
-                size = sizes.measure(schema)
-                _check_caps(size, subset.tool_caps, "tool")
-                _check_caps(spent + size, subset.request_caps, "request")
-            except NotStrict as reason:
-                log.warning("Tool %r is not strict for %s: %s.", tool.name, self.dialect, reason)
+        for tool, schema in zip(declarations, strict_schemas(declarations, subset), strict=True):
+            if isinstance(schema, NotStrict):
+                log.warning("Tool %r is not strict for %s: %s.", tool.name, self.dialect, schema)
                 yield self._plain(tool, False)
             else:
-                spent += size
                 yield self.wrap(tool, schema, True)
+
+
+def strict_schemas(tools: Iterable[Declaration], subset: Subset) -> Iterable[Json | NotStrict]:
+    """For each tool of one request, its strict schema, or why it has none."""
+    spent: Counter[str] = Counter()
+    for tool in tools:
+        try:
+            schema = reduce_schema(tool.parameters, subset)
+            size = sizes.measure(schema)
+            _check_caps(size, subset.tool_caps, "tool")
+            _check_caps(spent + size, subset.request_caps, "request")
+        except NotStrict as reason:
+            yield reason
+        else:
+            spent += size
+            yield schema
 
 
 def _check_caps(size: Counter[str], caps: Mapping[str, int], scope: str) -> None:
