@@ -101,7 +101,7 @@ async def test_a_cancelled_read_makes_way(cancelled, starts):
 
 @pytest.mark.parametrize("ending", ["timeout", "deadline", "cancel"])
 async def test_a_write_that_runs_on_keeps_its_slot(ending):
-    retry = Retry(deadline=2 if ending == "deadline" else None)
+    retry = Retry(attempts=1, deadline=2 if ending == "deadline" else None)
     timeout = 2 if ending == "timeout" else 30
     steps = [(3, "done"), "done"]
     service = Scripted(steps, Concurrency(1), retry, effect="write", timeout=timeout)

@@ -2,15 +2,46 @@
 
 import asyncio
 import inspect
+import os
+import threading
 from collections.abc import Awaitable, Callable
 from contextvars import copy_context
 from functools import lru_cache, partial
 from typing import Any
+from weakref import WeakValueDictionary
 
 from toolrail.core import threads
 from toolrail.core.clock import Clock
+from toolrail.core.slots import Slots
 from toolrail.core.tasks import resolve, spawn, stop
 from toolrail.core.tool import is_async
+
+MAX_THREADS = 64
+"""Threads that one function may hold, stuck ones included."""
+
+
+class _Threads:
+    """The slots of each function that is in use, so that a stuck one starves no other."""
+
+    def __init__(self) -> None:
+        self.reset()
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self.reset)
+
+    def reset(self) -> None:
+        self._lock = threading.Lock()
+        self._slots: WeakValueDictionary[int, Slots] = WeakValueDictionary()
+
+    def of(self, function: object) -> Slots:
+        with self._lock:
+            return self._slots.setdefault(id(function), Slots(MAX_THREADS))
+
+    def busy(self) -> bool:
+        with self._lock:
+            return any(slots.used for slots in self._slots.values())
+
+
+on_threads = _Threads()
 
 
 async def invoke(
@@ -24,7 +55,8 @@ async def invoke(
         TimeoutError: It gave no answer within `seconds`.
     """
     args = args[: positional_count(function)]
-    value = _on_thread(function, args) if blocks and not is_async(function) else function(*args)
+    threaded = blocks and not is_async(function)
+    value = _on_thread(function, args, clock, seconds) if threaded else function(*args)
     if not inspect.isawaitable(value):
         return value
     task = spawn(_await(value))
@@ -61,10 +93,23 @@ def _count(function: Callable[..., Any]) -> int | None:
 _remembered_count = lru_cache(maxsize=1024)(_count)
 
 
-async def _on_thread(function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
+async def _on_thread(
+    function: Callable[..., Any], args: tuple[Any, ...], clock: Clock, seconds: float
+) -> Any:
+    slots = on_threads.of(function)
+    if not slots.try_acquire() and not await slots.acquire(seconds, clock):
+        raise TimeoutError(f"{function!r} is still busy with earlier calls.")
     ended: asyncio.Future[threads.Outcome] = asyncio.get_running_loop().create_future()
     work = partial(copy_context().run, threads.outcome_of, partial(function, *args), {})
-    threads.submit(work, partial(resolve, ended))
+
+    def end(outcome: threads.Outcome) -> None:
+        resolve(ended, outcome)
+        slots.release()
+
+    try:
+        threads.submit(work, end)
+    except RuntimeError as refusal:  # the system has no thread to give
+        end((None, refusal))
     value, error = await ended
     if error is not None:
         raise error if isinstance(error, Exception) else RuntimeError(f"It raised {error!r}.")

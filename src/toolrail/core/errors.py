@@ -61,6 +61,11 @@ class ToolError(Exception):
         self.retry_after = retry_after
 
 
+def text_of(error: ToolError) -> str:
+    """The message and the hint, as the model reads them."""
+    return f"{error.message} {error.hint}" if error.hint else str(error.message)
+
+
 class RemoteError(ToolError):
     """The far side failed, perhaps after acting, so a write's outcome is unknown."""
 

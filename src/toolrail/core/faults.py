@@ -7,6 +7,8 @@ from typing import Any
 
 log = logging.getLogger("toolrail")
 
+TRY_LATER = "Continue without it or try later."
+
 # By name, so that none of these libraries has to be imported.
 _TRANSPORT_ERRORS = frozenset(
     {
@@ -45,8 +47,8 @@ def is_transient(error: BaseException) -> bool:
     return any(kind.__name__ in _TRANSPORT_ERRORS for kind in type(error).__mro__)
 
 
-def retry_after(error: BaseException, now: float) -> float | None:
-    """Seconds to wait, by the Retry-After header of the HTTP response behind `error`."""
+def retry_after(error: object, now: float) -> float | None:
+    """Seconds to wait, by the Retry-After header of an HTTP response, or of its exception."""
     from email.utils import parsedate_to_datetime
 
     try:
@@ -59,11 +61,13 @@ def retry_after(error: BaseException, now: float) -> float | None:
         return None
 
 
-def advise_wait(seconds: float) -> str:
+def advise_wait(seconds: float | None) -> str:
+    if not seconds:
+        return TRY_LATER
     about = math.ceil(min(seconds, 1e9))
     return f"Continue without it, or try again in {max(about, 1)} s."
 
 
-def _from_response(error: BaseException, name: str) -> Any:
+def _from_response(error: object, name: str) -> Any:
     """HTTP libraries keep the response's fields on the exception or on its `response`."""
     return getattr(getattr(error, "response", None), name, None) or getattr(error, name, None)

@@ -11,6 +11,7 @@ from toolrail.core.result import Json
 from toolrail.engine import rollback
 from toolrail.engine.bridge import sync_version
 from toolrail.engine.runtime import Runtime
+from toolrail.policies.base import when_settled
 from toolrail.policies.undo import undo_name
 from toolrail.results.encode import encode
 from toolrail.store import ledger, operators, transactions, turns
@@ -82,7 +83,10 @@ class LedgerDesk:
             outcome = Outcome("succeeded", encode(value)) if took_effect else Outcome("cleared")
         except Refusal as refusal:
             raise OperatorError(f"The value is {refusal.message}.") from refusal
-        return Write.of(await self._decide(entry, operators.settle, id, outcome, by))
+        settled = await self._decide(entry, operators.settle, id, outcome, by)
+        for react in when_settled(entry.tool, self._runtime):
+            react()
+        return Write.of(settled)
 
     async def once_keys(self, tool: str) -> list[Write]:
         """The writes that hold a `Once` key of this tool."""

@@ -7,7 +7,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from contextlib import suppress
 from itertools import count
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from jiter import from_json
 
@@ -16,7 +16,7 @@ from toolrail.core.result import Result
 from toolrail.core.template import Template
 from toolrail.core.tool import Tool
 from toolrail.policies.base import BuiltIn, Host
-from toolrail.policies.fitting import argument_names, misfit
+from toolrail.policies.fitting import argument_names, misfit, unless_own_result, unless_read
 from toolrail.policies.ranges import check_count, check_duration
 
 MAX_ENTRIES = 10_000
@@ -67,6 +67,9 @@ def _copier(value: Any, content: str) -> tuple[Callable[[], Any], int]:
 class Keeping(BuiltIn):
     """The settings of a policy that keeps answers."""
 
+    danger: ClassVar[str]
+    """What would go wrong on a write."""
+
     def __init__(
         self,
         ttl: float,
@@ -85,6 +88,9 @@ class Keeping(BuiltIn):
         check_count(self, "max_entries")
         check_count(self, "max_characters")
 
+    def unfit(self, tool: Tool[..., Any]) -> str | None:
+        return unless_read(tool, self.danger) or unless_own_result(tool)
+
 
 class _Entry(NamedTuple):
     snapshot: Snapshot
@@ -102,7 +108,7 @@ class Answers:
 
     def __init__(self, settings: Keeping, tool: Tool[..., Any], host: Host) -> None:
         self._settings = settings
-        self._version = getattr(tool, "version", None)
+        self._version = tool.version
         self._canonical = host.parameters(tool).canonical
         self._clock = host.clock
         self._entries: OrderedDict[Key, _Entry] = OrderedDict()

@@ -11,6 +11,7 @@ from toolrail.core.errors import DefinitionError
 from toolrail.core.limits import DAY
 from toolrail.core.tool import Tool
 from toolrail.policies.base import Host, LedgerSetting
+from toolrail.policies.ranges import check_duration
 from toolrail.store import ledger
 from toolrail.store.records import Entry
 
@@ -31,10 +32,9 @@ class Approval(LedgerSetting):
     ) -> None:
         if when is not None and not (callable(when) and (positional_count(when) or 0) <= 2):
             raise DefinitionError(f"Approval(when=...) takes a function (args, ctx), got {when!r}.")
-        if not 0 < expires < float("inf"):
-            raise DefinitionError(f"Approval(expires=...) takes seconds above zero, got {expires}.")
         self.when = when
         self.expires = expires
+        check_duration(self, "expires")
 
     def unfit(self, tool: Tool[..., Any]) -> str | None:
         return None  # a sensitive read may need approval too

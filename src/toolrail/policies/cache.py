@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Hashable
+from functools import partial
 from typing import Any
 
 from toolrail.core.call import Call, Handler, Policy
@@ -19,8 +20,8 @@ from toolrail.policies.answers import (
     open_answers,
     viewer,
 )
-from toolrail.policies.base import BuiltIn, Host, Stage
-from toolrail.policies.fitting import unknown_name, unless_read
+from toolrail.policies.base import BuiltIn, Host, Stage, when_settled
+from toolrail.policies.fitting import named_read
 
 # These refuse one call, and say nothing of an identical one from another turn or session.
 _OWN_REFUSALS = ("over_budget", "rate_limited")
@@ -38,9 +39,7 @@ class Cache(Keeping):
     """
 
     stage = Stage.CACHE
-
-    def unfit(self, tool: Tool[..., Any]) -> str | None:
-        return unless_read(tool, "a cached write would report success without taking effect")
+    danger = "a cached write would report success without taking effect"
 
     def attach(self, tool: Tool[..., Any], host: Host) -> Policy | None:
         answers = open_answers(self, tool, host)
@@ -141,11 +140,8 @@ class Invalidate(BuiltIn):
 
     def attach(self, tool: Tool[..., Any], host: Host) -> Policy:
         for name in self.reads:
-            if name not in host.tools or host.tools[name].writes:
-                reads = [other.name for other in host.tools.values() if not other.writes]
-                raise DefinitionError(
-                    f"Invalidate on {tool.name!r} needs a read: {unknown_name(name, reads)}"
-                )
+            named_read(name, self, tool, host)
+        when_settled(tool.name, host).append(partial(self._clear, host))
 
         async def invalidate(call: Call, proceed: Handler) -> Result:
             try:
@@ -159,7 +155,10 @@ class Invalidate(BuiltIn):
         return invalidate
 
     def forget(self, call: Call, host: Host) -> None:
+        self._clear(host)
+        call.notice("invalidate", tools=self.reads)
+
+    def _clear(self, host: Host) -> None:
         for name in self.reads:
             for answers in answers_of(name, host):
                 answers.clear()
-        call.notice("invalidate", tools=self.reads)

@@ -8,6 +8,7 @@ from toolrail.core.call import Call, Policy
 from toolrail.core.result import Json, Result
 from toolrail.core.tool import Tool
 from toolrail.policies.base import After, BuiltIn, Host, Stage
+from toolrail.policies.fitting import unless_own_result
 from toolrail.policies.ranges import bad_setting, check_count, check_share
 
 Recovery = Literal["fail", "retry", "degrade"]
@@ -68,13 +69,13 @@ class Check(BuiltIn):
                 "a write has taken effect even if its result is bad, so it is not run again. "
                 'Use on_failure="degrade", or declare effect="read" if it changes nothing.'
             )
-        return None
+        return unless_own_result(tool)
 
     def attach(self, tool: Tool[..., Any], host: Host) -> Policy | None:
         if self.reads_fields or self.min_confidence or self.on_failure == "retry":
             from toolrail.policies.checking import Checker
 
-            return Checker(self, tool, host).run
+            return After(Checker(self, tool, host).finish)
         if not self.return_type or _promises_nothing(tool):
             return None
         # Until the first call the annotation is not even read, and no class is sure to fit.

@@ -5,6 +5,7 @@ from typing import Any
 
 from toolrail.core.call import Call, Handler, Policy
 from toolrail.core.clock import Clock
+from toolrail.core.faults import TRY_LATER
 from toolrail.core.result import Result
 from toolrail.core.slots import Slots
 from toolrail.core.tool import Tool
@@ -86,8 +87,7 @@ class _Gates(Stack[_Gate]):
                 if not gate.slots.try_acquire() and not await gate.wait(call, self._clock):
                     return call.refuse(
                         "unavailable",
-                        "too many calls are waiting already. The arguments were fine. "
-                        "Continue without it or try later.",
+                        f"too many calls are waiting already. The arguments were fine. {TRY_LATER}",
                         transient=True,
                     )
                 taken += 1

@@ -14,7 +14,7 @@ from toolrail.core.result import Failure, Result
 from toolrail.core.tool import Tool
 from toolrail.policies.answers import Answers, Keeping, Snapshot, adopt, open_answers
 from toolrail.policies.base import Host, Stage
-from toolrail.policies.fitting import misfit, unknown_name, unless_read
+from toolrail.policies.fitting import misfit, named_read
 
 DEFAULT_TTL = 300
 _OUTAGES = ("unavailable", "rate_limited", "timeout", "invalid_result")
@@ -34,6 +34,7 @@ class Fallback(Keeping):
 
     stage = Stage.FALLBACK
     stacks = True
+    danger = "a substitute would report a write that never happened"
 
     def __init__(
         self,
@@ -56,9 +57,6 @@ class Fallback(Keeping):
         super().__init__(DEFAULT_TTL if ttl is None else ttl, key=key, shared=shared)
         self.to = to.name if isinstance(to, Tool) else to
 
-    def unfit(self, tool: Tool[..., Any]) -> str | None:
-        return unless_read(tool, "a substitute would report a write that never happened")
-
     def attach(self, tool: Tool[..., Any], host: Host) -> Policy | None:
         source = self._source(tool, host)
         if source is None:
@@ -74,12 +72,7 @@ class Fallback(Keeping):
             return None if answers is None else partial(_LastGood, answers)
         if not isinstance(self.to, str):
             return partial(_Function, self.to, host)
-        other = host.tools.get(self.to)
-        if other is None or other.writes:
-            reads = [read.name for read in host.tools.values() if not read.writes]
-            raise DefinitionError(
-                f"Fallback on {tool.name!r} needs a read: {unknown_name(self.to, reads)}"
-            )
+        other = named_read(self.to, self, tool, host)
         if misfit(self, tool, _cycle(tool, other, host) or _other_arguments(tool, other, host)):
             return None
         _targets(tool.name, host).append(other.name)
@@ -192,7 +185,12 @@ class _Function(_Standby):
         ctx, seconds = Context(call), call.tool.timeout
         try:
             value = await invoke(
-                self._function, self._arguments, ctx, clock=self._clock, seconds=seconds
+                self._function,
+                self._arguments,
+                ctx,
+                clock=self._clock,
+                seconds=seconds,
+                blocks=True,
             )
         except ToolError:
             return None

@@ -89,7 +89,9 @@ class Filler:
                 return _mean(seen) if seen else paths.MISSING
             if callable(source):
                 own, ctx = parse(dump(holder)), Context(call)
-                source = await invoke(source, own, ctx, clock=self._clock, seconds=seconds)
+                source = await invoke(
+                    source, own, ctx, clock=self._clock, seconds=seconds, blocks=True
+                )
             return parse(encode(source))
         except Exception as error:
             faults.report(f"Filling {path} for {call.tool.name} failed", error)

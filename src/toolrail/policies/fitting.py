@@ -7,6 +7,7 @@ from toolrail.arguments.signature import Signature
 from toolrail.core.errors import DefinitionError
 from toolrail.core.tool import Tool
 from toolrail.policies.base import BuiltIn, Host
+from toolrail.policies.shape import READS_BACK
 
 
 def misfit(policy: BuiltIn, tool: Tool[..., Any], reason: str | None) -> bool:
@@ -20,6 +21,18 @@ def unless_read(tool: Tool[..., Any], danger: str) -> str | None:
     if not tool.writes:
         return None
     return f'{danger}. Remove the policy, or declare effect="read" if the tool changes nothing.'
+
+
+def unless_own_result(tool: Tool[..., Any]) -> str | None:
+    """A page of a kept result is one caller's, and has none of the fields that a check names."""
+    return "it only reads back other tools' results." if READS_BACK in tool.policies else None
+
+
+def named_read(name: str, policy: BuiltIn, tool: Tool[..., Any], host: Host) -> Tool[..., Any]:
+    if name in host.tools and not host.tools[name].writes:
+        return host.tools[name]
+    reason = unknown_name(name, [other.name for other in host.tools.values() if not other.writes])
+    raise DefinitionError(f"{type(policy).__name__} on {tool.name!r} needs a read: {reason}")
 
 
 def argument_names(tool: Tool[..., Any], host: Host) -> list[str]:

@@ -9,7 +9,7 @@ from toolrail.core.callbacks import invoke
 from toolrail.core.context import Context
 from toolrail.core.errors import DefinitionError, ToolError
 from toolrail.core.tool import Tool
-from toolrail.policies.base import Host, LedgerSetting
+from toolrail.policies.base import Host, LedgerSetting, when_settled
 from toolrail.store import ledger
 from toolrail.store.ledger import Outcome
 from toolrail.store.records import Entry
@@ -43,6 +43,8 @@ class Reconcile(LedgerSetting):
         if outcome is None or (outcome.state == "cleared" and entry.in_flight):
             return False
         call.notice("reconciled", state=outcome.state)
+        for react in when_settled(tool.name, host):
+            react()
         return await host.store.run(
             entry.conversation,
             True,

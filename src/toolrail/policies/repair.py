@@ -71,7 +71,9 @@ class Repair(BuiltIn):
         prompt = PROMPT.format(name=call.name, schema=schema, text=call.raw)
         try:
             ctx = Context(call)
-            reply = await invoke(self.model, prompt, ctx, clock=host.clock, seconds=self.timeout)
+            reply = await invoke(
+                self.model, prompt, ctx, clock=host.clock, seconds=self.timeout, blocks=True
+            )
             # An empty reply would read as {}, and run the tool on its defaults.
             return reply if parse(reply, host.limits)[0] else None
         except Refusal:

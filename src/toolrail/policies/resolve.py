@@ -14,7 +14,7 @@ from toolrail.core import faults
 from toolrail.core.call import Call, Handler, Policy
 from toolrail.core.callbacks import invoke
 from toolrail.core.context import Context
-from toolrail.core.errors import DefinitionError, Refusal, ToolError
+from toolrail.core.errors import DefinitionError, Refusal, ToolError, text_of
 from toolrail.core.result import Json, Result
 from toolrail.core.tool import Tool
 from toolrail.policies.base import BuiltIn, Host, Stage
@@ -69,7 +69,8 @@ class Resolve(BuiltIn):
                 resolver = partial(resolve_date, host.clock) if isinstance(how, str) else how
                 listed = [member for option in shape for member in (option.members or {}).values()]
                 choices = frozenset(member for member in listed if isinstance(member, str))
-                fields.append(_Field(names, resolver, choices))
+                blocks = not isinstance(how, str | Aliases)
+                fields.append(_Field(names, resolver, choices, blocks))
         return _Resolution(fields, self.timeout, tool, host).run if fields else None
 
 
@@ -78,6 +79,7 @@ class _Field(NamedTuple):
     resolver: Resolver
     choices: frozenset[str]
     """The members of its enum, which are right as they are."""
+    blocks: bool
 
 
 def _locate(names: tuple[str, ...], shape: Shape) -> tuple[Shape, str | None]:
@@ -130,8 +132,7 @@ class _Resolution:
             reference = faults.report(f"A resolver of {call.tool.name} raised", error)
             return call.refuse(
                 "unavailable",
-                f"its arguments could not be looked up (reference {reference}). Continue without "
-                "it or try later.",
+                f"its arguments could not be looked up (reference {reference}). {faults.TRY_LATER}",
                 reference=reference,
             )
         if changed:
@@ -155,14 +156,16 @@ class _Resolution:
         deadline = clock.monotonic() + self._timeout
         changed: list[Path] = []
         problems: list[Problem] = []
-        for (first, *rest), resolver, choices in self._fields:
+        for (first, *rest), resolver, choices, blocks in self._fields:
             for holder, path in _texts(data, first, tuple(rest), ()) if first in data else ():
                 text = holder[path[-1]]
                 if text in choices or len(problems) >= wording.MAX_COUNTED:
                     continue
                 try:
                     seconds = deadline - clock.monotonic()
-                    value = await invoke(resolver, text, ctx, clock=clock, seconds=seconds)
+                    value = await invoke(
+                        resolver, text, ctx, clock=clock, seconds=seconds, blocks=blocks
+                    )
                 except (Ambiguous, ToolError) as error:
                     if isinstance(error, ToolError) and error.retryable:
                         raise  # an outage, and no fault of the arguments
@@ -178,6 +181,6 @@ class _Resolution:
 
 def _fault(text: str, error: Ambiguous | ToolError) -> str:
     if isinstance(error, ToolError):
-        return f"cannot be {wording.show(text)}: {error.message} {error.hint or ''}".rstrip()
+        return f"cannot be {wording.show(text)}: {text_of(error)}"
     candidates = wording.listing(to_jsonable_python(error.candidates), "or")
     return f"is ambiguous: {wording.show(text)} could be {candidates}. Ask the user if unsure"

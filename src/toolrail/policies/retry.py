@@ -3,12 +3,13 @@
 import asyncio
 import math
 import os
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
+from toolrail.arguments.wording import sentence
 from toolrail.core.call import Call, Handler, Policy
 from toolrail.core.clock import Clock
-from toolrail.core.faults import advise_wait
+from toolrail.core.faults import TRY_LATER, advise_wait
 from toolrail.core.result import Result
 from toolrail.core.tasks import CLEANUP_SECONDS, spawn, stop
 from toolrail.core.tool import Tool
@@ -30,8 +31,8 @@ class Retry(BuiltIn):
     """Repeats a call that failed for a transient reason. On by default where that is safe.
 
     Args:
-        attempts: Counts the first, so 1 turns retries off. The default is 3 for a read or an
-            idempotent write, else 1.
+        attempts: Counts the first, so 1 turns retries off. The default is 3, or 2 for a
+            remote read. A pure tool is retried only if it lists a Retry or this is given.
         delay: Seconds before the first retry.
         factor: Each delay is this many times the last. 1 gives a fixed delay.
         max_delay: Delays grow no further. A longer Retry-After ends the call.
@@ -64,7 +65,8 @@ class Retry(BuiltIn):
             check_share(self, "budget")
 
     def unfit(self, tool: Tool[..., Any]) -> str | None:
-        if (self.attempts or 1) == 1 or not tool.writes or tool.idempotent:
+        only_deadline = self.attempts is None and self.deadline is not None
+        if self.attempts == 1 or only_deadline or not tool.writes or tool.idempotent:
             return None
         return (
             'a second attempt could take effect twice. Declare it effect="read", or '
@@ -72,7 +74,8 @@ class Retry(BuiltIn):
         )
 
     def attach(self, tool: Tool[..., Any], host: Host) -> Policy | None:
-        repeatable = tool.effect == "read" or (tool.writes and tool.idempotent)
+        wanted = tool.effect == "read" or any(policy is self for policy in tool.policies)
+        repeatable = tool.idempotent if tool.writes else wanted
         usual = REMOTE_READ_ATTEMPTS if tool.remote and not tool.writes else DEFAULT_ATTEMPTS
         attempts = self.attempts or (usual if repeatable else 1)
         if attempts == 1 and self.deadline is None:
@@ -126,13 +129,13 @@ class _Retrier:
         while (error := latest.error) is not None and error.transient:
             wait = max(backoff * (1 - settings.jitter * _random()), error.retry_after or 0)
             if made == self._attempts:
-                return _give_up(call, result, "attempts", error.retry_after)
+                return _give_up(call, result, "attempts")
             if wait > longest:
-                return _give_up(call, result, "retry_after", error.retry_after)
+                return _give_up(call, result, "retry_after")
             if clock.monotonic() + wait >= end:
-                return _give_up(call, result, "deadline", error.retry_after)
+                return _give_up(call, result, "deadline")
             if not self._spend():
-                return _give_up(call, result, "budget", error.retry_after)
+                return _give_up(call, result, "budget")
             call.notice("retry", attempt=made + 1, delay=wait, code=error.code)
             await clock.sleep(wait)
             before = call.attempts
@@ -172,12 +175,13 @@ class _Retrier:
         attempt.cancel(OUT_OF_TIME)  # a write that has started runs on, in `call.late`
         await asyncio.wait([attempt], timeout=CLEANUP_SECONDS)
         overdue = f"gave no answer within {self._settings.deadline:g} s"
-        advice = "Continue without it or try later."
         if call.attempts == before:
-            return call.refuse("unavailable", f"its turn came too late. {advice}", transient=True)
+            return call.refuse(
+                "unavailable", f"its turn came too late. {TRY_LATER}", transient=True
+            )
         if call.tool.writes:
             return unknown(call, overdue, transient=True)
-        return call.fail("timeout", f"{call.name} {overdue}. {advice}", transient=True)
+        return call.fail("timeout", f"{call.name} {overdue}. {TRY_LATER}", transient=True)
 
 
 async def _awaited(call: Call, proceed: Handler) -> Result:
@@ -189,18 +193,16 @@ def _may_have_written(call: Call, result: Result) -> bool:
     return call.tool.writes and code in ("outcome_unknown", "invalid_result")
 
 
-def _give_up(call: Call, result: Result, reason: str, wait: float | None) -> Result:
+def _give_up(call: Call, result: Result, reason: str, wait: float | None = None) -> Result:
+    """`wait` is that of a policy which refused the retry. The model is told the longer one."""
     call.notice("retry_stopped", reason=reason)
-    if (
-        not wait
-        or result.error is None
-        or result.error.retry_after
-        or _may_have_written(call, result)
-    ):
+    error = result.error
+    if error is None or (wait or 0) <= (error.retry_after or 0) or _may_have_written(call, result):
         return result
-    advice = f" {advise_wait(wait)}"
-    error = replace(result.error, message=result.error.message + advice, retry_after=wait)
-    return result.replace(error=error, content=result.content + advice)
+    what = error.message.removesuffix(advise_wait(error.retry_after)).rstrip()
+    message = f"{sentence(what)} {advise_wait(wait)}"
+    details: dict[str, Any] = vars(error) | {"message": message, "retry_after": wait}
+    return call.fail(**details)
 
 
 def _random() -> float:

@@ -97,7 +97,7 @@ class Shaper:
             else:
                 clock = self._host.clock
                 words = await invoke(
-                    summary, data, Context(call), clock=clock, seconds=SUMMARY_SECONDS
+                    summary, data, Context(call), clock=clock, seconds=SUMMARY_SECONDS, blocks=True
                 )
             if not isinstance(words, str) or not words:
                 raise TypeError(f"A summary must be some text, got {words!r:.80}.")

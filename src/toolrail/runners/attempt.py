@@ -74,8 +74,17 @@ class Attempt:
             return _read_timed_out(call)
         ending = self._result(call, job)
         if self._check:
-            ending = self._check(call, ending)
+            ending = (self._check_write if call.tool.writes else self._check)(call, ending)
         return ending if isinstance(ending, Result) else await ending
+
+    def _check_write(self, call: Call, result: Result) -> Result | Awaitable[Result]:
+        """The write has ended, so its outcome is recorded even if its caller leaves now."""
+        ending = self._check(call, result) if self._check else result
+        if isinstance(ending, Result):
+            return ending
+        checked: asyncio.Future[Result] = asyncio.get_running_loop().create_future()
+        self._host.background.keep(spawn(_resolve_when_checked(checked, ending, result)))
+        return _wait_or_leave(call, checked)
 
     async def _queue(self, call: Call) -> bool:
         slots = self._runner.slots
@@ -184,6 +193,14 @@ async def _resolve_when_checked(
         result = await checked
     finally:  # the write took effect, even if its check is cut short
         resolve(late, result)
+
+
+async def _wait_or_leave(call: Call, checked: asyncio.Future[Result]) -> Result:
+    try:
+        return await asyncio.shield(checked)
+    except asyncio.CancelledError:
+        call.late += (checked,)
+        raise
 
 
 def _all_busy(call: Call) -> Result:

@@ -4,16 +4,20 @@ import asyncio
 import heapq
 import itertools
 import threading
+import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any, TypeVar
 
+from toolrail.core.callbacks import on_threads
 from toolrail.core.clock import Clock
 from toolrail.core.tasks import resolve
 
 T = TypeVar("T")
 
 SETTLE_STEPS = 50
+CALLBACK_SECONDS = 0.25
+"""Real time that policies' sync functions get on their threads, before fake time moves on."""
 
 
 class _Timer:
@@ -100,5 +104,11 @@ class FakeClock(Clock):
 
 
 async def _settle() -> None:
-    for _ in range(SETTLE_STEPS):
-        await asyncio.sleep(0)
+    end, quiet = time.monotonic() + CALLBACK_SECONDS, 0
+    while quiet < SETTLE_STEPS:
+        if on_threads.busy() and time.monotonic() < end:
+            quiet = 0
+            await asyncio.sleep(0.001)
+        else:
+            quiet += 1
+            await asyncio.sleep(0)

@@ -7,6 +7,7 @@ from toolrail.core import faults
 from toolrail.core.call import Call
 from toolrail.core.clock import Clock
 from toolrail.core.errors import DefinitionError
+from toolrail.core.faults import TRY_LATER
 from toolrail.core.result import Json, Result
 from toolrail.core.slots import Slots
 from toolrail.core.tool import Tool
@@ -34,9 +35,7 @@ class ProcessRunner:
 
     async def prepare(self, call: Call, arguments: Json) -> Clock | Result:
         if not await self._pool.acquire():
-            return call.refuse(
-                "unavailable", "all workers are busy. Continue without it or try later."
-            )
+            return call.refuse("unavailable", f"all workers are busy. {TRY_LATER}")
         loan = Loan(self._pool, self._tool, call)
         ready = loan.prepare(arguments)
         try:
