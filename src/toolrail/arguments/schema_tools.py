@@ -11,6 +11,7 @@ from toolrail.arguments.signature import Signature
 from toolrail.core.errors import DefinitionError
 from toolrail.core.limits import Limits
 from toolrail.core.result import Json
+from toolrail.core.subschemas import follow, keyed_children, pointers_within, rebase
 from toolrail.core.tool import Tool
 
 if TYPE_CHECKING:
@@ -40,7 +41,7 @@ class SchemaParameters(Parameters):
         super().__init__(tool, signature, limits)
         self._document = document = _object_schema(tool.parameters)
         try:
-            self._validator = validator_for(document)
+            self._validator = _compile(document)
         except ValueError as error:
             raise _invalid_schema(error) from error
         self._declared = _declared_names(document)
@@ -137,6 +138,28 @@ def _object_schema(parameters: object) -> Json:
             '{"type": "object", "properties": {...}}, with the value as one property.'
         )
     return {**document, "type": "object"}
+
+
+def _compile(document: Json) -> "jsonschema_rs.Validator":
+    """A parameter whose pointers cannot mean the root was pasted in whole: they mean itself."""
+    try:
+        return validator_for(document)
+    except ValueError:
+        for keys, parameter in keyed_children(document):
+            pointers = [holder[keyword] for holder, keyword in pointers_within(parameter)]
+            stood_alone = _all_in(parameter, pointers) and not _all_in(document, pointers)
+            if keys[0] == "properties" and stood_alone:
+                rebase(str(keys[1]), parameter)
+        return validator_for(document)
+
+
+def _all_in(schema: Json, pointers: list[str]) -> bool:
+    try:
+        for pointer in pointers:
+            follow(schema, pointer)
+    except LookupError:
+        return False
+    return True
 
 
 def _declared_names(document: Json) -> dict[str, None]:

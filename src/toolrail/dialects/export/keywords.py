@@ -4,6 +4,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from toolrail.core.result import Json
+from toolrail.core.subschemas import ONE_SCHEMA as ONE_SCHEMA
+from toolrail.core.subschemas import SCHEMA_LIST as SCHEMA_LIST
+from toolrail.core.subschemas import SCHEMA_MAP as SCHEMA_MAP
+from toolrail.core.subschemas import keyed_children
 
 Schema = Json | bool
 
@@ -12,12 +16,6 @@ def words(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-ONE_SCHEMA = words(
-    "items contains unevaluatedItems additionalProperties propertyNames unevaluatedProperties"
-    " not if then else contentSchema"
-)
-SCHEMA_LIST = words("allOf anyOf oneOf prefixItems")
-SCHEMA_MAP = words("properties patternProperties dependentSchemas $defs definitions")
 UNIONS = ("anyOf", "oneOf")
 ANNOTATIONS = words("title description default examples deprecated readOnly writeOnly")
 
@@ -80,14 +78,7 @@ def as_object(schema: Schema) -> Json:
 
 def children(schema: Json) -> Iterator[Json]:
     """The schemas directly inside this one, booleans aside."""
-    for keyword, value in schema.items():
-        if keyword in SCHEMA_MAP:
-            found = value.values()
-        elif keyword in SCHEMA_LIST or keyword in ONE_SCHEMA:
-            found = value if isinstance(value, list) else [value]
-        else:
-            continue
-        yield from (child for child in found if isinstance(child, dict))
+    return (child for _, child in keyed_children(schema))
 
 
 def walk(schema: Json) -> Iterator[Json]:

@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from toolrail.core.errors import DefinitionError
-from toolrail.sources.documents.file import File, Keys
+from toolrail.sources.documents.file import File
 
-__all__ = ["File", "Keys", "read"]
+__all__ = ["File", "read"]
 
 
 def read(path: str | PathLike[str]) -> Any:

@@ -10,11 +10,9 @@ import jiter
 import yaml
 
 from toolrail.core.errors import DefinitionError
+from toolrail.core.subschemas import Keys
 from toolrail.sources.documents import yaml_data
 from toolrail.sources.documents.yaml_data import MAX_BYTES
-
-Keys = tuple[str | int, ...]
-"""The way to a value."""
 
 _VALUE_KEYWORDS = ("enum", "const", "default", "example", "examples", "aliases")
 
@@ -41,11 +39,12 @@ class File:
 
     def line(self, keys: Keys) -> int:
         """Where a value is, or else the nearest one that holds it. The first key is a document."""
-        line, children = 1, dict(enumerate((node, node) for node in self._nodes))
+        line = 1
+        children: dict[Any, Any] = dict(enumerate((node, node) for node in self._nodes))
         for key in keys:
             if key not in children:
                 break
-            label, node = children[key]  # type: ignore[index]
+            label, node = children[key]
             line, children = label.start_mark.line + 1, _children(node)
         return line
 

@@ -1,0 +1,88 @@
+"""Rules and approval conditions that are written in CEL."""
+
+import re
+from collections.abc import Collection
+from dataclasses import is_dataclass
+from decimal import Decimal
+
+from pydantic import BaseModel
+from pydantic_core import to_jsonable_python
+
+from toolrail.core.context import Context
+from toolrail.core.errors import DefinitionError
+from toolrail.core.result import Json
+from toolrail.sources.contracts.mistakes import suggest
+
+_VARIABLES = ("args", "caller", "session_id")
+_TYPE_NAMES = ("int", "uint", "double", "bool", "string", "bytes", "list", "map", "null_type")
+_FUNCTIONS = (
+    *("size", "contains", "startsWith", "endsWith", "matches", "min", "max", "type", "dyn"),
+    *("int", "uint", "double", "string", "bytes", "timestamp", "duration"),
+    *("getFullYear", "getMonth", "getDate", "getDayOfYear", "getDayOfMonth", "getDayOfWeek"),
+    *("getHours", "getMinutes", "getSeconds", "getMilliseconds"),
+)
+_STRING = re.compile(r"""\"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'""")
+_LOOP_VARIABLE = re.compile(r"\.(?:all|exists|exists_one|map|filter)\(\s*(\w+)")
+
+
+class Condition:
+    """Gives True or False, or raises: a rule then denies the call, and an approval is asked for."""
+
+    def __init__(self, expression: str, has_history: bool) -> None:
+        try:
+            import cel
+        except ImportError:
+            raise DefinitionError(
+                'A CEL expression needs an extra. Install it with: pip install "toolrail[rules]"'
+            ) from None
+        try:
+            self._program = cel.compile(expression)
+        except ValueError as error:
+            column = re.search(r"<input>:\d+:(\d+)", str(error))
+            near = f" at column {column[1]}" if column else ""
+            raise DefinitionError(
+                f"This is not valid CEL{near}. Write it like: args.amount <= 500 && caller != null"
+            ) from None
+        self._code = _STRING.sub("''", expression)
+        self._has_history = has_history
+        loop_variables = _LOOP_VARIABLE.findall(self._code)
+        variables = set(self._program.variables()) - {*_TYPE_NAMES, *loop_variables}
+        _check_names("variable", variables, _VARIABLES)
+        called = [name for name in self._program.functions() if re.fullmatch("[a-zA-Z]+", name)]
+        _check_names("function", called, (*_FUNCTIONS, "total") if has_history else _FUNCTIONS)
+        self._check_fields("caller", ("id", "scopes", "timezone"))
+
+    def check_arguments(self, parameters: Collection[str]) -> None:
+        self._check_fields("args", parameters)
+
+    def _check_fields(self, variable: str, known: Collection[str]) -> None:
+        used = re.findall(rf"(?<![\w.]){variable}\.(\w+)\b(?!\()", self._code)
+        _check_names(f"field of {variable}", used, known)
+
+    def __call__(self, args: Json, ctx: Context) -> bool:
+        who = ctx.caller
+        caller = who and {"id": who.id, "scopes": sorted(who.scopes), "timezone": who.timezone}
+        names = {"args": _plain(args), "caller": caller, "session_id": ctx.session_id}
+        if self._has_history:
+            names["total"] = lambda argument: _plain(ctx.total(argument))
+        verdict = self._program.execute(names)
+        if not isinstance(verdict, bool):
+            raise TypeError(f"{self._program.source!r} gave neither true nor false.")
+        return verdict
+
+
+def _plain(value: object) -> object:
+    """A typed handler's arguments, as JSON data in which a Decimal is still a number."""
+    if isinstance(value, dict):
+        return {key: _plain(inner) for key, inner in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(inner) for inner in value]
+    if isinstance(value, BaseModel) or is_dataclass(value):
+        return _plain(vars(value)) if hasattr(value, "__dict__") else to_jsonable_python(value)
+    return float(value) if isinstance(value, Decimal) else to_jsonable_python(value)
+
+
+def _check_names(kind: str, used: Collection[str], known: Collection[str]) -> None:
+    for name in sorted(used):
+        if name not in known:
+            raise DefinitionError(f"{name!r} is no {kind}. {suggest(name, known)}")

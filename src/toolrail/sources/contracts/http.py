@@ -1,0 +1,77 @@
+"""The `http` section of a contract."""
+
+import os
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from toolrail.core.errors import DefinitionError
+from toolrail.core.result import Json
+from toolrail.runners.http import ErrorRule, HttpHandler
+from toolrail.runners.http.handler import MAX_RESPONSE_BYTES
+from toolrail.sources.contracts.mistakes import Place
+
+_VARIABLE = re.compile(r"\$\{(?:([A-Za-z_]\w*)\})?")
+_ORIGIN = re.compile(r"[a-zA-Z]+://[^/?#]*")
+
+
+def handler_from(http: Json, place: Place, base_url: str | None) -> HttpHandler | None:
+    secrets: list[str] = []
+    url = http["url"]
+    if base_url is not None:
+        url = _without_origin(url)  # a variable in it is then not needed
+    url = _expand(url, place.at("url"), secrets)
+    headers = {
+        name: _expand(value, place.at("headers", name), secrets)
+        for name, value in http.get("headers", {}).items()
+    }
+    errors = [
+        rule
+        for status, written in http.get("errors", {}).items()
+        for rule in _error_rules(status, written, place.at("errors", status))
+    ]
+    if not place.is_sound:
+        return None
+    if base_url is not None:
+        path = _without_origin(url)
+        url = base_url.rstrip("/") + (path if path[:1] in "/?" else f"/{path}")
+    elif "://" not in url:
+        raise DefinitionError("The URL is relative. Begin it with https://, or give a base URL.")
+    return HttpHandler(
+        http["method"],
+        url,
+        headers=headers,
+        secrets=secrets,
+        errors=errors,
+        max_response_bytes=http.get("max_response_bytes", MAX_RESPONSE_BYTES),
+    )
+
+
+def _without_origin(url: str) -> str:
+    origin = _ORIGIN.match(url)
+    return url[origin.end() :] if origin else url
+
+
+def _expand(text: str, place: Place, secrets: list[str]) -> str:
+    def look_up(variable: re.Match[str]) -> str:
+        name = variable[1]
+        # A secret that was read from a file often ends in a line break.
+        if value := os.environ.get(name or "", "").strip():
+            secrets.append(value)
+        elif name:
+            state = "empty" if name in os.environ else "not set"
+            place.fail(f"The environment variable {name} is {state}.")
+        else:
+            place.fail("Write an environment variable as ${NAME}.")
+        return value
+
+    return _VARIABLE.sub(look_up, text)
+
+
+def _error_rules(status: str, written: Any, place: Place) -> Iterator[ErrorRule]:
+    if isinstance(written, list):
+        for item in written:
+            yield from _error_rules(status, item, place)
+        return
+    with place.catching():
+        yield ErrorRule(status, **({"message": written} if isinstance(written, str) else written))

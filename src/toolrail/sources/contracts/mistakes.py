@@ -1,0 +1,80 @@
+"""Collects what is wrong with contracts, so that all of it is reported at once."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from difflib import get_close_matches
+from pathlib import Path
+
+from toolrail.core.errors import DefinitionError
+from toolrail.core.subschemas import Keys
+from toolrail.sources.documents import File
+
+MAX_LISTED = 100
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where a value was written. Places made from one another share their list of mistakes."""
+
+    source: File | str
+    """A file, or words for settings that come from elsewhere."""
+    folder: Path | None
+    """Holds every file that may be referred to. With None, no function may be named either."""
+    keys: Keys = (0,)
+    """The first is the number of the document."""
+    mistakes: list[tuple["Place", str]] = field(default_factory=list)
+
+    def at(self, *keys: str | int) -> "Place":
+        return replace(self, keys=(*self.keys, *keys))
+
+    def fail(self, message: str) -> None:
+        self.mistakes.append((self, message))
+
+    @property
+    def has_failed(self) -> bool:
+        return any(p.source is self.source and p.keys == self.keys for p, _ in self.mistakes)
+
+    @property
+    def is_sound(self) -> bool:
+        """No mistake has been found here or further in."""
+        return not any(
+            place.source is self.source and place.keys[: len(self.keys)] == self.keys
+            for place, _ in self.mistakes
+        )
+
+    @contextmanager
+    def catching(self) -> Iterator[None]:
+        try:
+            yield
+        except DefinitionError as error:
+            self.fail(str(error))
+
+    @property
+    def position(self) -> tuple[str, int]:
+        if isinstance(self.source, str):
+            return self.source, 0
+        return str(self.source.path), self.source.line(self.keys)
+
+    def __str__(self) -> str:
+        name, line = self.position
+        path = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in self.keys[1:])
+        return ": ".join(filter(None, (f"{name}:{line}" if line else name, path.lstrip("."))))
+
+    def raise_mistakes(self) -> None:
+        if not self.mistakes:
+            return
+        listed = sorted(self.mistakes[:MAX_LISTED], key=lambda mistake: mistake[0].position)
+        lines = [*dict.fromkeys(f"{place}: {text}".removeprefix(": ") for place, text in listed)]
+        if len(lines) > 1:
+            more = len(self.mistakes) > MAX_LISTED
+            lines.insert(0, f"{'The first ' if more else ''}{len(lines)} mistakes:")
+        raise DefinitionError("\n".join(lines))
+
+
+def suggest(word: str, valid: Iterable[str]) -> str:
+    choices = list(valid)
+    nearest = get_close_matches(word, choices, 1, 0.5) or [c for c in choices if word in c]
+    if nearest:
+        return f"Did you mean {nearest[0]!r}?"
+    return f"Use one of: {', '.join(choices)}." if choices else "There are none."
