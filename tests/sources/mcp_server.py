@@ -22,6 +22,7 @@ server = MCPServer("shop")
 read = server.tool(annotations=ToolAnnotations(read_only_hint=True))
 TOKEN = "tok-s3cret-value"
 cancelled = asyncio.Event()
+statuses = []
 
 
 class Order(BaseModel):
@@ -77,12 +78,18 @@ def pay_and_die(receipts: str) -> None:
     os._exit(1)
 
 
+@server.tool()
+def answer_next_with(status: int) -> None:
+    statuses.append(status)
+
+
 def guarded(app):
     async def check(scope, receive, send):
         if scope["type"] == "http":
             token = dict(scope["headers"]).get(b"authorization", b"")
-            if token != f"Bearer {TOKEN}".encode():
-                await send({"type": "http.response.start", "status": 401})
+            planned = statuses.pop() if statuses and scope["method"] == "POST" else None
+            if status := planned if token == f"Bearer {TOKEN}".encode() else 401:
+                await send({"type": "http.response.start", "status": status})
                 return await send({"type": "http.response.body"})
         return await app(scope, receive, send)
 

@@ -90,6 +90,28 @@ async def test_a_header_secret_appears_nowhere(urls, caplog):
     assert TOKEN not in shown and "wrong-token" not in shown
 
 
+@pytest.mark.parametrize(
+    ("status", "code", "transient"),
+    [(403, "failed", False), (429, "failed", True), (502, "outcome_unknown", True)],
+)
+async def test_a_bad_status_says_whether_a_write_may_have_run(urls, status, code, transient):
+    async with Engine(await load_mcp(urls["sdk"], headers=HEADERS)) as engine:
+        await engine.call("answer_next_with", {"status": status})
+        error = (await engine.call("save", {"text": "a"})).error
+    assert (error.code, error.transient) == (code, transient)
+
+
+@pytest.mark.parametrize("revision", ["handshake"], indirect=True)
+@pytest.mark.parametrize(("status", "code"), [(404, "failed"), (400, "outcome_unknown")])
+async def test_a_forgotten_session_is_made_anew(urls, revision, status, code):
+    async with Engine(await load_mcp(urls["sdk"], headers=HEADERS)) as engine:
+        [first] = link._live
+        await engine.call("answer_next_with", {"status": status})
+        assert (await engine.call("save", {"text": "a"})).error.code == code
+        assert (await engine.call("save", {"text": "b"})).ok
+        assert not first.usable
+
+
 async def test_a_stdio_server_that_dies_is_started_again(tmp_path):
     receipts = tmp_path / "receipts"
     async with Engine(await load_mcp([*REAL, "sdk"], trusted=True)) as engine:

@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import count
 from typing import Any, NamedTuple
-from urllib.parse import unquote
 
 from toolrail.arguments import wording
 from toolrail.arguments.shapes import Option, Shape, Shapes
 from toolrail.core.result import Json
+from toolrail.core.subschemas import follow, pointers_within
 
 LONGEST_NAME = 64
 MOST_FIELDS = 1_000
@@ -20,7 +21,7 @@ _BINDING = frozenset(
     | {"dependentRequired", "dependentSchemas", "dependencies", "if", "not", "$dynamicRef"}
 )
 _COMBINING = frozenset({"$ref", "allOf", "anyOf", "oneOf"})
-_DEFINITION = re.compile(r"#/(\$defs|definitions)/([^/]+)")
+_DEFINITION = re.compile(r"#/(\$defs|definitions)/")
 
 
 class _Group(NamedTuple):
@@ -47,6 +48,7 @@ class Flattening:
         self._taken = set(schema.get("properties", ()))
         self._source = schema
         self._shapes = Shapes(schema)
+        # A pointer into the properties would lead nowhere once they have moved.
         movable = all(map(_DEFINITION.match, _references(schema)))
         if movable and (_BINDING | _COMBINING).isdisjoint(schema):
             self._flatten()
@@ -110,15 +112,13 @@ class Flattening:
         return None if any(map(self._is_recursive, references)) else option
 
     def _is_recursive(self, reference: str) -> bool:
-        start = _definition(reference)
-        pending = [start]
-        seen: set[tuple[str, str]] = set()
+        pending, seen = [reference], set[str]()
         while pending:
-            section, name = pending.pop()
-            found = set(map(_definition, _references(self._source.get(section, {}).get(name))))
-            pending += found - seen
-            seen |= found
-        return start in seen
+            with suppress(LookupError):
+                found = _references(follow(self._source, pending.pop())[1])
+                pending += found - seen
+                seen |= found
+        return reference in seen
 
     def _free_name(self, path: tuple[str, ...]) -> str:
         stem = "_".join(path)
@@ -189,14 +189,7 @@ def _joined(*texts: str) -> str:
     return " ".join(wording.sentence(text.strip()) for text in texts if text.strip())
 
 
-def _references(data: Any) -> Iterator[str]:
-    if isinstance(data, dict) and isinstance(data.get("$ref"), str):
-        yield data["$ref"]
-    if isinstance(data, dict | list):
-        for inner in data.values() if isinstance(data, dict) else data:
-            yield from _references(inner)
-
-
-def _definition(reference: str) -> tuple[str, str]:
-    _, section, name, *_ = unquote(reference).split("/")
-    return section, name.replace("~1", "/").replace("~0", "~")
+def _references(schema: Json | bool) -> set[str]:
+    keywords = {} if isinstance(schema, bool) else schema
+    own = {keyword: value for keyword, value in keywords.items() if keyword != "$id"}
+    return {holder[keyword] for holder, keyword in pointers_within(own)}

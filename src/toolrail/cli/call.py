@@ -10,11 +10,14 @@ from typing import Any
 
 import click
 
-from toolrail import Caller, Engine, Result, policies
+from toolrail import Caller, Engine, Result
 from toolrail.cli.sources import MCP, base_url_option, json_option, open_sources
 from toolrail.cli.terminal import one_line, write
 from toolrail.core.events import Event, Notice, Progress
 from toolrail.core.result import Json
+from toolrail.policies.debug import Debug, Trace
+from toolrail.policies.dry_run import DryRun
+from toolrail.results.encode import encode
 from toolrail.sources.offers import offers_of
 
 
@@ -45,8 +48,8 @@ def call(
     sources, name, arguments = _split(words)
     if not caller:
         raise click.UsageError("--caller cannot be empty.")
-    added: list[object] = [policies.DryRun()] if dry_run else []
-    added += [policies.Debug()] if debug else []
+    added: list[object] = [DryRun()] if dry_run else []
+    added += [Debug()] if debug else []
 
     def add_policies(options: dict[str, Any]) -> None:
         replaced = tuple(map(type, added))
@@ -57,7 +60,7 @@ def call(
         engine = next((engine for engine in engines if _has(engine, name)), engines[0])
         result = asyncio.run(_call(engine, name, arguments, Caller(caller, scopes), key))
     if as_json:
-        click.echo(json.dumps(_report(result)))
+        click.echo(json.dumps(_report(result), default=repr))
     else:
         for line in result.content.split("\n"):
             write(one_line(line, None), sys.stdout)
@@ -90,8 +93,7 @@ async def _call(
 
 def _show(event: Event) -> None:
     if isinstance(event, Notice):
-        details = json.dumps(event.details, ensure_ascii=False, default=str)
-        write(one_line(f"{event.kind}: {details}", None), sys.stderr)
+        write(one_line(Trace([event]), None), sys.stderr)
     elif isinstance(event, Progress):
         amount = "/".join(f"{n:g}" for n in (event.done, event.total) if n is not None)
         write(one_line(f"progress: {amount} {event.message or ''}".rstrip()), sys.stderr)
@@ -103,8 +105,10 @@ def _report(result: Result) -> Json:
         "name": result.name,
         "arguments": result.arguments,
         "repairs": result.repairs,
+        "value": json.loads(encode(result.value, [])) if result.ok else None,
         "content": result.content,
         "error": result.error and dataclasses.asdict(result.error),
         "degraded": result.degraded,
         "replayed": result.replayed,
+        "debug": [{"kind": step.kind, **step.details} for step in result.debug or ()],
     }
