@@ -1,9 +1,8 @@
 """Request bodies: JSON, forms, multipart, and text sent as it is."""
 
 import base64
-import binascii
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -38,15 +37,21 @@ class Body:
     """The argument that is the whole body. If None, each argument is one of its fields."""
     required: bool = True
     """If not, a call with nothing for the body sends none."""
+    names: Mapping[str, str] = field(default_factory=dict)
+    """The field of each argument that is called something else. The rest is by field."""
     styles: Mapping[str, Parameter] = field(default_factory=dict)
     """For the fields of a form that are not written in the default style."""
-    files: Mapping[str, str] = field(default_factory=dict)
-    """The fields that are files, with their media types. "" is the whole body."""
+    media_types: Mapping[str, str] = field(default_factory=dict)
+    """Of the parts of a multipart body."""
+    files: Collection[str] = ()
+    """The fields that are files. "" is the whole body."""
 
     def encode(self, arguments: Json) -> tuple[str, bytes] | None:
         """The Content-Type and the content."""
         if not arguments and (self.argument or not self.required):
             return None
+        if self.names:
+            arguments = {self.names.get(name, name): value for name, value in arguments.items()}
         value = arguments[self.argument] if self.argument else arguments
         kind = essence(self.media_type)
         if is_json(kind):
@@ -73,7 +78,7 @@ class Body:
         parts = [
             (name, self._part(name, item))
             for name, value in fields.items()
-            for item in styles.as_list(value)
+            for item in ([value] if name in self.styles else styles.as_list(value))
             if item is not None
         ]
         if not parts:
@@ -82,12 +87,14 @@ class Body:
         return encoded.headers["content-type"], encoded.read()
 
     def _part(self, name: str, value: Any) -> tuple[str | None, bytes, str | None]:
+        declared = self.media_types.get(name)
         if name not in self.files or not isinstance(value, str):
-            return None, styles.text(value).encode(), JSON if isinstance(value, dict) else None
+            usual = JSON if isinstance(value, dict | list) else None
+            return None, styles.text(value).encode(), declared or usual
         from mimetypes import guess_extension
 
         stated, content = _file(name, value)
-        media_type = stated or self.files[name]
+        media_type = stated or declared or BINARY
         # Many servers tell a file's kind by its name.
         return name + (guess_extension(media_type) or ""), content, media_type
 
@@ -104,6 +111,6 @@ def _file(name: str, value: str) -> tuple[str | None, bytes]:
         return None, value.encode()
     try:
         return prefix[1], base64.b64decode(value[prefix.end() :], validate=True)
-    except (binascii.Error, ValueError):
+    except ValueError:
         problem = f"{name!r} is a data URL whose base64 is broken. Send it whole."
         raise Refusal("invalid_arguments", problem, (name,)) from None
