@@ -4,7 +4,6 @@ import inspect
 import logging
 import os
 import sys
-import sysconfig
 import traceback
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, redirect_stdout
@@ -21,6 +20,7 @@ from toolrail.cli.terminal import logging_to, one_line
 from toolrail.core.errors import DefinitionError
 from toolrail.core.tool import Tool
 from toolrail.engine.engine import Engine
+from toolrail.sources.modules import make_importable
 
 Adjust = Callable[[dict[str, Any]], None]
 """Edits the arguments of `Engine(...)`, by name, before the engine is made."""
@@ -94,9 +94,7 @@ def load_engine(
 
 
 def _run(path: Path) -> ModuleType:
-    # Siblings come before installed packages, but a `queue.py` must not hide the standard one.
-    standard = sysconfig.get_path("stdlib")
-    sys.path.insert(sys.path.index(standard) + 1 if standard in sys.path else 0, str(path.parent))
+    make_importable(path.parent)
     name = path.stem.replace(".", "_")
     while name in sys.modules or not _would_import(name, path):
         name += "_"

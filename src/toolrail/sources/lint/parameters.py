@@ -17,7 +17,7 @@ _LISTS_FOLLOWED = 3
 _EXAMPLE = re.compile(
     r"(?i)(?:\be\.g\b\.?|\bfor (?:example|instance)|\bexamples?:|\bsuch as"
     r"|例如|比如|示例|如(?=[:\uff1a]))"
-    r"[\s,:\uff0c\uff1a]*[\"'`\u201c]?([^\s\"'`\u201d,;)\uff0c\uff09\u3002]+)"
+    r"[\s,:*\uff0c\uff1a-]*[\"'`\u201c]?([^\s*\"'`\u201d,;)\uff0c\uff09\u3002]+)"
 )
 _NAMES_ONE_THING = terms("id uuid guid sid token key email phone account iban password sku 编号")
 

@@ -95,7 +95,8 @@ def _subsets(offer: Offer) -> Iterator[Finding]:
             "restated",
             name,
             f"Some exports drop these keywords, or say them in words ({'; '.join(losses)}).",
-            "Use an enum where you can. Calls are still validated in full.",
+            "Calls are still validated in full. If models often break the rule, say it plainly "
+            "in the description.",
         )
 
 

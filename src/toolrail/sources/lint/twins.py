@@ -11,6 +11,7 @@ from toolrail.sources.offers import Offer
 
 ALIKE = 0.7
 """The share of their words that twins have in common."""
+_ACTIONS = terms("get list create update delete")
 
 
 class _Wording(NamedTuple):
@@ -51,6 +52,9 @@ def _wording(offer: Offer) -> _Wording:
 def _likeness(first: _Wording, second: _Wording) -> float:
     if first.description and first.description == second.description:
         return 1
+    actions = first.name & _ACTIONS, second.name & _ACTIONS
+    if all(actions) and set.isdisjoint(*actions):
+        return 0
     if _stands_out(first, second) or _stands_out(second, first):
         return 0
     overlap = len(first.whole & second.whole) / len(first.whole | second.whole)
