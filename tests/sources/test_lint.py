@@ -107,6 +107,7 @@ def test_recursion_ends():
     ("first", "second", "alike"),
     [
         ("get_orders Get the orders of a customer", "findOrder Finds a customer's orders", True),
+        ("get_rule GET /guild/{id}/rules/{id}", "list_rules GET /guild/{id}/rules", False),
         ("tianqi 查询指定城市的实时天气", "weather 查询指定城市的实时天气", True),
         ("tq 查询指定城市的实时天气数据", "weather 查询指定城市的实时天气数据信息", True),
         (

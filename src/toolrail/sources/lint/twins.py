@@ -18,6 +18,8 @@ class _Wording(NamedTuple):
     name: set[str]
     description: set[str]
     whole: set[str]
+    verbatim: tuple[str | None, str]
+    """Its effect and its description."""
 
 
 def check(offers: Sequence[Offer]) -> Iterator[Finding]:
@@ -46,15 +48,16 @@ def check(offers: Sequence[Offer]) -> Iterator[Finding]:
 
 def _wording(offer: Offer) -> _Wording:
     name, description = terms(offer.tool.name), terms(offer.declaration.description)
-    return _Wording(name, description, name | description)
+    verbatim = offer.tool.effect, offer.declaration.description
+    return _Wording(name, description, name | description, verbatim)
 
 
 def _likeness(first: _Wording, second: _Wording) -> float:
+    actions = first.name & _ACTIONS, second.name & _ACTIONS
+    if all(actions) and set.isdisjoint(*actions) and first.verbatim != second.verbatim:
+        return 0
     if first.description and first.description == second.description:
         return 1
-    actions = first.name & _ACTIONS, second.name & _ACTIONS
-    if all(actions) and set.isdisjoint(*actions):
-        return 0
     if _stands_out(first, second) or _stands_out(second, first):
         return 0
     overlap = len(first.whole & second.whole) / len(first.whole | second.whole)
