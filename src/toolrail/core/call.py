@@ -37,6 +37,8 @@ class Origin:
     """The caller and session that calls are made for."""
 
     dry_run = False
+    versions: dict[str, str] | None = None
+    """The version of each tool that its session keeps, once that is known."""
 
     def __init__(
         self,
@@ -162,6 +164,8 @@ class Call:
         result = Result(self.tool.name, self.id, self.arguments_json, value, content)
         if self.repairs:
             result.repairs = self.repairs
+        if self.tool.version:
+            result.version = self.tool.version
         return result
 
     def emit(self, event_type: Callable[..., Event], *fields: Any) -> None:

@@ -59,6 +59,8 @@ class Result:
 
     # Class-level defaults keep the common result down to a few assignments.
     error: Failure | None = None
+    version: str | None = None
+    """That of the tool that answered, if it has one."""
     degraded: bool = False
     """The value is stale, substituted or doubtful, and `content` says so."""
     replayed: bool = False

@@ -76,6 +76,8 @@ class Tool(Generic[P, R]):
         """If None, it comes from the docstring."""
         self.title = title or self.name.replace("_", " ").capitalize()
         self.scopes = scope_set(scopes)
+        if not isinstance(policies, Iterable):
+            raise DefinitionError(f"Tool {self.name!r} needs a list: write policies=[...].")
         self.policies = tuple(policies)
         self.idempotent = idempotent
         self._check_choice("effect", effect, get_args(Effect))
@@ -102,7 +104,7 @@ class Tool(Generic[P, R]):
         """Make a tool from a JSON Schema. The handler gets what was sent, as keywords."""
         return Tool(handler, parameters=parameters, **options)
 
-    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+    def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         """Call the function directly, with no checks and no policies."""
         return self.function(*args, **kwargs)
 
@@ -136,6 +138,7 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Unpack[Option
         name: What the model calls it. The default is the function's name.
         title: What a user interface shows.
         description: What the model reads. The default is the docstring.
+        version: Such as "1.2.0". An engine may hold several versions of one name.
         effect: "pure", "read" or "write". A tool that declares nothing is ordered like a write.
         idempotent: The write is safe to repeat under one `ctx.idempotency_key`.
         scopes: A caller needs all of these to see the tool or call it.
@@ -161,6 +164,15 @@ def _checked_name(function: object, name: str | None) -> str:
     if not isinstance(chosen, str) or not chosen.strip() or chosen == "<lambda>":
         raise DefinitionError(f'The tool {function!r:.80} has no name. Pass name="...".')
     return chosen
+
+
+def are_compatible(version: str | None, other: str | None) -> bool:
+    """Whether two versions share their major number or, below 1.0, their minor one too."""
+    if version is None or other is None:
+        return True
+    first, second = (each.removeprefix("v").split(".") for each in (version, other))
+    shared = 2 if first[0] == "0" else 1
+    return first[:shared] == second[:shared]
 
 
 def is_async(function: Any) -> bool:

@@ -29,6 +29,7 @@ class ApprovalRequest:
     decided_by: str | None
     decided_at: float | None
     reason: str | None
+    version: str | None
 
     @staticmethod
     def of(record: ApprovalRecord, now: float) -> "ApprovalRequest":
@@ -45,6 +46,7 @@ class ApprovalRequest:
             decided_by=record.decided_by,
             decided_at=record.decided_at,
             reason=record.reason,
+            version=record.version,
         )
 
 
@@ -72,9 +74,10 @@ class ApprovalDesk:
         return ApprovalRequest.of(await store.run(record.conversation, True, *deciding), now)
 
     def _checked_edit(self, record: ApprovalRecord, arguments: object) -> tuple[str, str]:
-        tool = self._runtime.tools.get(record.tool)
+        tool = self._runtime.maker(record.tool, record.version)
         if tool is None:
-            raise OperatorError(f"An edit must be validated, so load the tool {record.tool}.")
+            name = f"{record.tool}@{record.version}" if record.version else record.tool
+            raise OperatorError(f"An edit must be validated, so load the tool {name}.")
         parameters = self._runtime.parameters(tool)
         try:
             values, text, _ = parameters.check(arguments)

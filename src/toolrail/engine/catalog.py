@@ -73,6 +73,7 @@ class NoRoute:
     ordered = False
     steppable = True
     dry_run = False
+    advice: str | None = None
 
     def __init__(self, name: object, catalog: Catalog) -> None:
         kept = str(name)[:NAME_CHARACTERS].encode(errors="replace").decode()
@@ -87,7 +88,9 @@ class NoRoute:
         from difflib import get_close_matches
 
         names = list(self._catalog.visible(call.origin.scopes))
-        if near := get_close_matches(self.tool.name, names, 2, 0.65):
+        if self.advice:
+            advice = self.advice
+        elif near := get_close_matches(self.tool.name, names, 2, 0.65):
             advice = f"Did you mean {' or '.join(near)}?"
         elif 0 < len(names) <= NAMES_LISTED:
             advice = f"The tools are: {', '.join(names)}."

@@ -2,7 +2,7 @@
 
 import inspect
 import os
-from collections.abc import Callable, Coroutine, Iterable, Mapping
+from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
@@ -58,7 +58,12 @@ class Engine:
 
     @property
     def tools(self) -> Mapping[str, Tool[..., Any]]:
+        """By name. Of several versions, the newest."""
         return self._runtime.tools
+
+    def versions(self, name: str) -> Sequence[Tool[..., Any]]:
+        """Every tool of this name, oldest first."""
+        return self._runtime.versions_of(name)
 
     def schemas(self, dialect: "Dialect", *, strict: bool = False) -> list[Json]:
         """What to pass as the provider's `tools`. `Session.schemas` hides what is out of scope."""
@@ -90,12 +95,16 @@ class Engine:
         """Make one call, outside a session. `arguments` is JSON text or a dict.
 
         `key` is the identity of a write: the same key again gives the stored result.
+        `name` may pick a version, as in "refund@1.0.0".
         """
         origin = self._anonymous if caller is None else Origin(self._runtime, caller)
         if dry_run:
             origin = Origin(self._runtime, caller)
             origin.dry_run = True
-        return self._runtime.call(name, arguments, origin, key)
+        runtime = self._runtime
+        if runtime.versions is not None:
+            return runtime.versions.call(name, arguments, origin, key)
+        return runtime.start(runtime.catalog.find(name), name, arguments, origin, key)
 
     async def approvals(self) -> list["ApprovalRequest"]:
         """The calls that wait for a decision, oldest first."""

@@ -112,7 +112,7 @@ class LedgerDesk:
         record = await self._read(transactions.get, id)
         log = await self._read(transactions.steps, id, self._runtime.clock.now())
         for entry in log:
-            if entry.state == "succeeded" and entry.tool not in self._runtime.undoable:
+            if entry.state == "succeeded" and not self._runtime.undo_route(entry):
                 raise OperatorError(f"This engine has no Undo for {entry.tool}. Load its tools.")
         await self._reopen(record, "undoing", by)
         for entry in log:

@@ -114,7 +114,7 @@ async def _undo_all(runtime: Runtime, origin: Origin, id: str) -> None:
 
 async def _undo(runtime: Runtime, origin: Origin, entry: Entry) -> str | None:
     """An undo is a write in the ledger, so it too runs at most once. Its id, if it succeeded."""
-    route = runtime.undoable.get(entry.tool)
+    route = runtime.undo_route(entry)
     if route is None:
         return None
     call = Call(f"undo_{entry.call_id}", route.tool.name, route.tool, entry.arguments, origin)

@@ -17,13 +17,14 @@ from toolrail.core.result import Result
 from toolrail.core.tasks import Background
 from toolrail.core.tool import Tool
 from toolrail.engine import chain
-from toolrail.engine.catalog import Catalog
+from toolrail.engine.catalog import Catalog, NoRoute
 from toolrail.engine.route import Route
 from toolrail.policies.base import UNDO_CONTEXT, LedgerSetting
 from toolrail.results.encode import encode
 from toolrail.store import open_store
 
 if TYPE_CHECKING:
+    from toolrail.engine.versions import Versions
     from toolrail.store.base import Store
     from toolrail.store.ledger import Terms
     from toolrail.store.owed import Owed
@@ -56,7 +57,16 @@ class Runtime:
         for policy in policies:
             chain.check_engine_wide(policy)
         chain.check_no_repeats(policies, "The engine")
-        self.tools: Mapping[str, Tool[..., Any]] = _by_name(tools)
+        listed = _as_tools(tools)
+        self.versions: Versions | None = None
+        if versioned := [tool for tool in listed if tool.version is not None]:
+            from toolrail.engine import versions
+
+            self.versions = versions.Versions(versioned, self)
+        self.tools: Mapping[str, Tool[..., Any]] = {
+            tool.name: tool if tool.version is None else self.versions_of(tool.name)[-1]
+            for tool in listed
+        }
         if store is not None:
             self.store = open_store(store, clock)
         self.dry_run = chain.has_dry_run(policies)
@@ -66,11 +76,14 @@ class Runtime:
 
             self.resources = Resources(resources, clock)
             self.on_close(self.resources.aclose)
-        self.undoable: dict[str, Route] = {}
+        self.undoable: dict[Tool[..., Any] | None, Route] = {}
         """The route of each tool's undo step."""
         self.can_pause = False
         """A turn can leave an approval or a transaction for a later one to hear of."""
-        self.catalog = Catalog([self._compile(tool, policies) for tool in self.tools.values()])
+        routes = {tool: self._compile(tool, policies) for tool in listed}
+        self.catalog = Catalog([routes[tool] for tool in self.tools.values()])
+        if self.versions is not None:
+            self.versions.routes = routes
 
     def _compile(self, tool: Tool[..., Any], engine_wide: Sequence[object]) -> Route:
         policies, parameters = chain.choose(tool, engine_wide), self.parameters(tool)
@@ -79,7 +92,7 @@ class Runtime:
                 self.can_pause = True
                 if undo := policy.undo_step(tool):
                     kept = chain.for_undo_step(undo, policies, engine_wide)
-                    self.undoable[tool.name] = Route(undo, kept, parameters, UNDO_CONTEXT, self)
+                    self.undoable[tool] = Route(undo, kept, parameters, UNDO_CONTEXT, self)
         return Route(tool, policies, parameters, parameters.context_name, self)
 
     # An engine of reads, called outside sessions, never needs a store or loads its code.
@@ -105,6 +118,22 @@ class Runtime:
     ) -> Origin:
         return Origin(self, Caller(caller_id, scopes) if caller_id else None, session_id)
 
+    def catalog_for(self, origin: Origin) -> Catalog:
+        return self.catalog if self.versions is None else self.versions.catalog(origin)
+
+    def versions_of(self, name: str) -> Sequence[Tool[..., Any]]:
+        if self.versions is not None and name in self.versions.tools:
+            return list(self.versions.tools[name].values())
+        return [self.tools[name]] if name in self.tools else []
+
+    def maker(self, name: str, version: str | None) -> Tool[..., Any] | None:
+        if self.versions is not None and name in self.versions.tools:
+            return self.versions.maker(name, version)
+        return self.tools.get(name)
+
+    def undo_route(self, entry: "Entry") -> Route | None:
+        return self.undoable.get(self.maker(entry.tool, entry.version))
+
     async def lend_resources(self, call: Call) -> None:
         if self.resources is not None:
             await self.resources.lend(call)
@@ -112,6 +141,8 @@ class Runtime:
     async def find_out(self, entry: "Entry", origin: Origin | None) -> None:
         """Wait for a running write, and reconcile an unknown one, if its tool is here."""
         route = self.catalog.find(entry.tool)
+        if self.versions is not None and (tool := self.maker(entry.tool, entry.version)):
+            route = self.versions.routes[tool]
         if isinstance(route, Route) and route.ledger is not None:
             await route.ledger.find_out(entry, origin)
 
@@ -136,7 +167,18 @@ class Runtime:
         key: str | None = None,
         parent: Call | None = None,
     ) -> Coroutine[Any, Any, Result]:
-        route = self.catalog.find(name)
+        """A call from within another, where a model may have chosen the name."""
+        return self.start(self.catalog_for(origin).find(name), name, arguments, origin, key, parent)
+
+    def start(
+        self,
+        route: Route | NoRoute,
+        name: str,
+        arguments: object,
+        origin: Origin,
+        key: str | None = None,
+        parent: Call | None = None,
+    ) -> Coroutine[Any, Any, Result]:
         if origin.dry_run:
             route = route.dry
         call = Call(None, name, route.tool, arguments, origin)
@@ -179,15 +221,16 @@ class Runtime:
         await self.events.aclose()
 
 
-def _by_name(tools: Iterable[Callable[..., Any]]) -> dict[str, Tool[..., Any]]:
+def _as_tools(tools: Iterable[Callable[..., Any]]) -> list[Tool[..., Any]]:
     if not isinstance(tools, Iterable) or isinstance(tools, str | Mapping):
         raise DefinitionError("Engine takes a list of tools, as in Engine([first, second]).")
+    listed = [given if isinstance(given, Tool) else Tool(given) for given in tools]
     named: dict[str, Tool[..., Any]] = {}
-    for given in tools:
-        tool = given if isinstance(given, Tool) else Tool(given)
-        if tool.name in named:
+    for tool in listed:
+        if tool.name in named and None in (tool.version, named[tool.name].version):
             raise DefinitionError(
-                f'Two tools are named {tool.name!r}. Rename one with @tool(name="...").'
+                f'Two tools are named {tool.name!r}. Rename one with @tool(name="..."), or give '
+                "each a version."
             )
         named[tool.name] = tool
-    return named
+    return listed

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, cast
 from toolrail import dialects
 from toolrail.core.call import Origin
 from toolrail.core.caller import Caller
+from toolrail.core.errors import StoreError
 from toolrail.core.result import Json
 from toolrail.core.subscriptions import EventStream
 from toolrail.dialects import Dialect, Reader
@@ -20,10 +21,13 @@ from toolrail.store import ledger, turns
 
 if TYPE_CHECKING:
     from toolrail.engine.block import Transaction
+    from toolrail.engine.pins import Pins
 
 
 class Session:
     """Make one with `Engine.session`."""
+
+    _pins: "Pins | None" = None
 
     def __init__(
         self, runtime: Runtime, id: str, caller: Caller | None, deps: Any, dry_run: bool
@@ -35,10 +39,16 @@ class Session:
         if dry_run or runtime.dry_run:
             self._origin.dry_run = True
         self._block: Transaction | None = None
+        if runtime.versions is not None:
+            from toolrail.engine.pins import Pins
+
+            self._pins = Pins(runtime, runtime.versions, self._origin)
 
     def schemas(self, dialect: Dialect, *, strict: bool = False) -> list[Json]:
         """What to pass as the provider's `tools`: only those that the caller may use."""
-        return self._runtime.catalog.schemas(dialect, strict, self._origin.scopes)
+        if self._pins is not None:
+            self._pins.try_load_sync()
+        return self._runtime.catalog_for(self._origin).schemas(dialect, strict, self._origin.scopes)
 
     async def respond(
         self,
@@ -61,16 +71,22 @@ class Session:
         if atomic and block is not None:
             raise RuntimeError("A turn inside session.transaction() cannot also be atomic.")
         transaction_id = block.id if block else None
+        pins = self._pins
+        guessing = pins is not None and not await pins.try_load()
         builder = Steps(runtime, origin, transaction_id)
         intake = Intake(dialect, runtime.limits, builder.start_early)
         try:
             reader = await intake.read(response)
             builder.too_large = intake.too_large
             steps = builder.final(reader.calls)
+            outage = None
+            if guessing and builder.has_write:
+                outage = await self._correct_versions(builder)
+                steps = builder.final(reader.calls)
             if builder.has_write:
                 id = self._identify(reader, turn_id)
                 turn = WriteTurn(runtime, origin, reader, builder, steps, id, atomic, block)
-                return await turn.run()
+                return await turn.run(outage)
             over = intake.too_large or len(steps) > runtime.limits.turn_calls
             results = await builder.scheduler.run(steps, builder.over_limit if over else None)
         except BaseException:
@@ -82,7 +98,8 @@ class Session:
         id = self._identify(reader, turn_id) if runtime.can_pause else None
         journal = Journal(runtime, origin, reader.dialect, id)
         journal.file(results)
-        notes = await journal.news(transaction_id) if runtime.can_pause else []
+        expects_news = runtime.can_pause or (pins is not None and pins.has_news)
+        notes = await journal.news(transaction_id) if expects_news else []
         return Turn(
             results, with_notes(reader, results, notes), reader.text, [], notes, reader.error
         )
@@ -99,6 +116,8 @@ class Session:
         runtime, origin = self._runtime, self._origin
         if origin.dry_run:  # which never pauses, and must leave a real turn as it is
             return Turn([], [], "", [], [])
+        if self._pins is not None:
+            await self._pins.load()
         conversation = origin.conversation
         record = await runtime.store.run(conversation, False, turns.last_turn, conversation)
         if record is not None and record.resumable is not None:
@@ -128,6 +147,15 @@ class Session:
     def events(self) -> EventStream:
         """This session's events from now on, for `async for`."""
         return EventStream(self._runtime.events, self._origin.conversation)
+
+    async def _correct_versions(self, builder: Steps) -> StoreError | None:
+        """A write must not run in a guessed version, so it waits for the store."""
+        try:
+            await cast("Pins", self._pins).load()
+        except StoreError as error:
+            return error
+        builder.catalog = self._runtime.catalog_for(self._origin)
+        return None
 
     def _identify(self, reader: Reader, turn_id: str | None) -> str | None:
         identity: object = turn_id

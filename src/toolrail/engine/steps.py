@@ -14,10 +14,12 @@ from toolrail.engine.scheduler import Scheduler, Step
 
 EARLY_STARTS = 2
 """A call that keeps changing waits for the end of the stream after this many starts."""
+JSON_SPACE = " \t\r\n"
 
 
 class Steps:
     def __init__(self, runtime: Runtime, origin: Origin, transaction_id: str | None) -> None:
+        self.catalog = runtime.catalog_for(origin)
         self.state = TurnState()
         self.scheduler = Scheduler()
         self.too_large: str | None = None
@@ -30,7 +32,7 @@ class Steps:
         self._announced = self._mended = 0
 
     def start_early(self, calls: list[ModelCall]) -> None:
-        catalog = self._runtime.catalog
+        catalog = self.catalog
         if len(calls) > self._runtime.limits.turn_calls:
             return
         if self._runtime.events.subscriptions:
@@ -88,7 +90,7 @@ class Steps:
         return not calls[position].blank
 
     def _step(self, position: int, sent: ModelCall) -> Step:
-        route = self._runtime.catalog.find(sent.name)
+        route = self.catalog.find(sent.name)
         if self._origin.dry_run:
             route = route.dry
         call = Call(sent.id, sent.name, route.tool, sent.arguments, self._origin)
@@ -105,5 +107,9 @@ class Steps:
 
 
 def _is_same(call: Call, sent: ModelCall) -> bool:
-    now = (sent.id, sent.name, sent.arguments, sent.cut)
-    return (call.id, call.name, call.sent, call.cut) == now
+    if (call.id, call.name, call.cut) != (sent.id, sent.name, sent.cut):
+        return False
+    before, now = call.sent, sent.arguments
+    if isinstance(before, str) and isinstance(now, str) and len(now) > len(before):
+        return before.rstrip(JSON_SPACE) == now.rstrip(JSON_SPACE)  # some models trail off so
+    return before == now

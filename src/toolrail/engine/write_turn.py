@@ -20,15 +20,17 @@ from toolrail.engine.scheduler import Step
 from toolrail.engine.steps import Steps
 from toolrail.engine.turn import Turn, with_notes
 from toolrail.policies import ledger_answers
-from toolrail.policies.turn_writes import LastWrite, TurnWrites, sent_digest
-from toolrail.results.data import parse
+from toolrail.policies.turn_writes import TurnWrites, sent_digest
+from toolrail.results.return_type import ReturnType
 from toolrail.store.records import TransactionState, TurnRecord
 
 if TYPE_CHECKING:
     from toolrail.engine.block import Transaction
 
 UNFINISHED = ("pending_approval", "outcome_unknown")
-"""On resuming, only calls with these results are tried again."""
+"""On resuming, calls with these results are tried again."""
+NOT_STARTED = ("denied", "skipped", "over_budget", "rate_limited", "unavailable")
+"""So are writes with these, if it was an earlier resume that could not start them."""
 
 
 class WriteTurn:
@@ -54,7 +56,8 @@ class WriteTurn:
         self._transaction_id = self._id if atomic else block.id if block else None
         self._journal = Journal(runtime, origin, reader.dialect, self._id)
         self._writes = TurnWrites.of(builder.state)
-        self._past: Sequence[PastCall] = ()
+        self._past: dict[int, PastCall] = {}
+        self._resumed_from: int | None = None
         self._store_down: str | None = None
         self._halt: Result | None = None
         self._checked = 0
@@ -74,16 +77,30 @@ class WriteTurn:
         steps = builder.final(reader.calls)
         turn = cls(runtime, origin, reader, builder, steps, record.id, saved["atomic"], block)
         turn._transaction_id = saved["transaction"]
-        turn._past = [PastCall(*step) for step in record.steps]
-        if saved.get("last_write"):
-            turn._writes.last = LastWrite(*saved["last_write"])
+        turn._recall([PastCall(*step) for step in record.steps], saved.get("resumed_from"))
         return turn
 
-    async def run(self) -> Turn:
+    def _recall(self, past: Sequence[PastCall], resumed_from: int | None) -> None:
+        """Keep the answers that stand. A read that follows a write tried again does not."""
+        if resumed_from is None:
+            waiting = (n for n, step in enumerate(past) if step.code == "pending_approval")
+            resumed_from = next(waiting, len(past))
+        self._resumed_from, is_stale = resumed_from, False
+        for position, ((route, _), step) in enumerate(zip(self._steps, past, strict=False)):
+            gets_another_try = position >= resumed_from and step.code in NOT_STARTED
+            if step.code in UNFINISHED or (route.ordered and gets_another_try):
+                is_stale = True
+            elif route.ordered or not is_stale:
+                self._past[position] = step
+
+    async def run(self, outage: StoreError | None = None) -> Turn:
+        """`outage` is one that the turn has already met, and that keeps its writes from running."""
         runtime, reader, writes = self._runtime, self._reader, self._writes
         resumable = self._resumable()
         try:
             try:
+                if outage is not None:
+                    raise outage
                 earlier = await self._journal.enter(resumable, self._transaction_id)
                 writes.is_new = earlier is None
                 if earlier and earlier.resumable and earlier.resumable["transaction"]:
@@ -104,7 +121,6 @@ class WriteTurn:
             notes = await self._conclude(results)
             if not self._store_down:
                 awaited = [writes.pending.id] if writes.pending else []
-                resumable["last_write"] = writes.last if writes.pending else None
                 notes += await self._journal.leave(results, delivered, lost, awaited)
         except BaseException:
             await self._break_off()
@@ -137,19 +153,22 @@ class WriteTurn:
             "atomic": self._atomic,
             "transaction": self._transaction_id,
             "characters": reader.size,
+            "resumed_from": self._resumed_from,
         }
 
     def _lacks_undo(self, call: Call) -> bool:
-        return call.tool.writes and call.tool.name not in self._runtime.undoable
+        return call.tool.writes and call.tool not in self._runtime.undoable
 
     def _gate(self, step: Step, earlier: Sequence[Result]) -> Result | None:
         call = step[1]
-        if call.position < len(self._past) and self._past[call.position].code not in UNFINISHED:
-            return _as_before(call, self._past[call.position])
-        refusal = self._refusal(step, earlier)
-        if refusal is None or call.key is None or self._writes.is_new or self._store_down:
-            return refusal
-        self._writes.refusals[call] = refusal  # "did not run" must be true, so ask the ledger
+        past = self._past.get(call.position)
+        answer = _as_before(call, past) if past else self._refusal(step, earlier)
+        if call.key is None or self._store_down:
+            return answer
+        if not call.tool.scopes <= call.origin.scopes:
+            return answer or (None if self._writes.is_new else ledger_answers.denied_again(call))
+        if answer is not None:  # a replica may have run it, or a rollback undone it
+            self._writes.refusals[call] = answer
         return None
 
     def _refusal(self, step: Step, earlier: Sequence[Result]) -> Result | None:
@@ -224,10 +243,15 @@ class WriteTurn:
                 "writes are still in effect until an operator acts. Tell the user."
             ]
         undone = {key for e in ending.log if e.state == "undone" for key in (e.id, e.call_id)}
+        in_doubt = {entry.id for entry in ending.log if entry.state == "unknown"}
         for position, (_, call) in enumerate(self._steps):
             if call.tool.writes and (call.entry_id or call.id) in undone:
-                replayed = results[position].replayed
-                results[position] = ledger_answers.undone(call).replace(replayed=replayed)
+                answer = ledger_answers.undone(call)
+            elif results[position].ok and call.entry_id in in_doubt:
+                answer = ledger_answers.undo_in_doubt(call)
+            else:
+                continue
+            results[position] = answer.replace(replayed=results[position].replayed)
         return [ending.note] if ending.note else []
 
     async def _break_off(self) -> None:
@@ -254,7 +278,7 @@ def _has_failed(result: Result) -> bool:
 def _as_before(call: Call, past: PastCall) -> Result:
     call.arguments_json = past.arguments_json
     if past.code is None:
-        result = call.answer(parse(past.content), past.content)
+        result = call.answer(ReturnType(call.tool).load(past.content), past.content)
     else:
         result = call.fail(cast(Code, past.code), past.content.partition(": ")[2])
     result.replayed = True

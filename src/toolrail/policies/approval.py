@@ -55,10 +55,11 @@ class Approval(LedgerSetting):
         def history() -> list[Step]:
             nonlocal was_read
             was_read = True
-            known = (entry for entry in entries if entry.tool in host.tools)
+            made = ((e, host.maker(e.tool, e.version) or host.tools.get(e.tool)) for e in entries)
             return [
-                Step(e.tool, host.parameters(host.tools[e.tool]).check(e.arguments)[0])
-                for e in known
+                Step(entry.tool, host.parameters(tool).check(entry.arguments)[0])
+                for entry, tool in made
+                if tool is not None
             ]
 
         call.history = history

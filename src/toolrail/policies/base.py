@@ -1,6 +1,6 @@
 """How a built-in policy takes its place in a tool's chain."""
 
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from enum import IntEnum, auto
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
@@ -49,6 +49,13 @@ class Host(RunnerHost, Protocol):
     """What an engine lends to its policies."""
 
     tools: Mapping[str, Tool[..., Any]]
+    """The newest version of each."""
+
+    def versions_of(self, name: str) -> Sequence[Tool[..., Any]]:
+        """Every tool of this name, oldest first."""
+
+    def maker(self, name: str, version: str | None) -> Tool[..., Any] | None:
+        """The tool that made a stored record, else the nearest compatible version of it."""
 
     def parameters(self, tool: Tool[..., Any]) -> Parameters: ...
 

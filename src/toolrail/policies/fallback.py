@@ -73,7 +73,13 @@ class Fallback(Keeping):
         if not isinstance(self.to, str):
             return partial(_Function, self.to, host)
         other = named_read(self.to, self, tool, host)
-        if misfit(self, tool, _cycle(tool, other, host) or _other_arguments(tool, other, host)):
+        versions = host.versions_of(other.name)
+        if any(version.writes for version in versions):
+            unfit: str | None = f"a version of {other.name!r} is not a read."
+        else:
+            misfits = [_other_arguments(tool, version, host) for version in versions]
+            unfit = misfits[-1] if all(misfits) else None
+        if misfit(self, tool, _cycle(tool, other, host) or unfit):
             return None
         _targets(tool.name, host).append(other.name)
         return partial(_OtherTool, other.name, host)

@@ -60,6 +60,9 @@ class Ledger:
         self._is_undo = tool.name.startswith(undo_name(""))
         self._repeatable = tool.idempotent or not tool.writes
         self._claim_life = tool.timeout * (3 if self._repeatable else 1) + CLAIM_SLACK
+        if tool.version:
+            self._of_versions: dict[object, Ledger] = host.shared(Ledger, dict)
+            self._of_versions[tool] = self
 
     @property
     def links(self) -> list[tuple[Stage, Policy]]:
@@ -109,7 +112,8 @@ class Ledger:
                     )
 
     def _replay(self, call: Call, proceed: Handler) -> Awaitable[Result]:
-        if call.key is None or (call.turn is not None and TurnWrites.of(call.turn).is_new):
+        writes = TurnWrites.of(call.turn) if call.turn else None
+        if call.key is None or (writes and writes.is_new and call not in writes.refusals):
             return proceed(call)
         return self._look_up(call, proceed)
 
@@ -144,7 +148,7 @@ class Ledger:
         verdict = await self._claim(call, fingerprint, writes)
         while verdict.kind != "run":
             if result := await self._answer(call, verdict, writes):
-                if writes and verdict.kind == "follow":
+                if writes and verdict.kind in ("follow", "rejected"):
                     writes.note(call, fingerprint)
                 return result
             verdict = await self._claim(call, fingerprint, writes)
@@ -207,6 +211,7 @@ class Ledger:
             self._store.holder,
             conditions.now + self._claim_life,
         )
+        new.version = self._tool.version
         if self._once_key is not None:
             new.once = self._once_key(call.arguments)
         if writes is not None:
@@ -264,7 +269,8 @@ class Ledger:
         current = await self.find_out(entry, call.origin)
         if current is None or current.state in ("waiting", "cleared"):
             return None
-        if current.state == "unknown" and self._repeatable:
+        same_version = current.version in (None, self._tool.version)
+        if current.state == "unknown" and self._repeatable and same_version:
             return None
         call.entry_id = current.id
         call.notice("replay", state=current.state)
@@ -283,9 +289,16 @@ class Ledger:
         return found[1] if found else None
 
     async def _reconciled(self, entry: Entry, origin: Origin | None) -> bool:
-        return self._reconcile is not None and await self._reconcile.settle(
-            entry, self._tool, self._host, origin
-        )
+        maker = self._maker(entry)
+        if maker is None or maker._reconcile is None:
+            return False
+        return await maker._reconcile.settle(entry, maker._tool, self._host, origin)
+
+    def _maker(self, entry: Entry) -> "Ledger | None":
+        """That of the version that made the entry."""
+        if self._tool.version in (None, entry.version):
+            return self
+        return self._of_versions.get(self._host.maker(entry.tool, entry.version))
 
     async def _after_reconciling(self, call: Call, id: str) -> Result | None:
         try:
@@ -299,7 +312,9 @@ class Ledger:
         return self._stored(call, entry).replace(replayed=False)
 
     def _stored(self, call: Call, entry: Entry) -> Result:
-        return answers.stored(call, entry, self._return_type)
+        result = answers.stored(call, entry, (self._maker(entry) or self)._return_type)
+        result.version = entry.version
+        return result
 
     async def _abandon(self, call: Call, id: str, run: int) -> None:
         """The call never started, or its caller has left."""

@@ -71,6 +71,9 @@ class Shape(BuiltIn):
                 f"Limits.result_characters is {limit}. Give {LEAST_CHARACTERS} or more."
             )
 
+        if tool.version and len(host.versions_of(tool.name)) > 1:
+            limit = 0  # no short cut: another version's stored result may have fields to hide
+
         def shape(call: Call, result: Result) -> Result | Awaitable[Result]:
             if len(result.content) <= limit and not (
                 listed or result.notes or result.images or result.degraded or result.earlier

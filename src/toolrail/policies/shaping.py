@@ -13,7 +13,7 @@ from toolrail.core.context import Context
 from toolrail.core.result import Failure, Image, Result
 from toolrail.policies.base import Host
 from toolrail.policies.keeping import JSON, Whole, keep
-from toolrail.policies.shape import LEAST_CHARACTERS, READS_BACK, Shape
+from toolrail.policies.shape import LEAST_CHARACTERS, READS_BACK, Shape, shapes_of
 from toolrail.results import paths
 from toolrail.results.cut import limit_items
 from toolrail.results.data import dump, parse
@@ -50,8 +50,8 @@ class Shaper:
         if result.error is not None:
             return await self._shape_failure(call, result, result.error, room)
         whole = _Text(result.content)
-        if self._hidden:
-            paths.remove(whole.data, self._hidden)
+        if hidden := self._hidden + self._hidden_by_maker(call, result):
+            paths.remove(whole.data, hidden)
             whole.text = dump(whole.data)
         if call.nested:
             return result.replace(content=whole.text)
@@ -62,6 +62,14 @@ class Shaper:
         content = await self._content(call, whole, Envelope(room, result.degraded, result.notes))
         shown = (i for i in images if not isinstance(i, Attachment) or i.handle in content)
         return result.replace(content=content, images=tuple(shown)[:MAX_IMAGES])
+
+    def _hidden_by_maker(self, call: Call, result: Result) -> list[paths.Steps]:
+        """What another version hid stays hidden when its stored result is shown again."""
+        if result.version == call.tool.version:
+            return []
+        maker = self._host.maker(call.tool.name, result.version)
+        shapes = shapes_of(maker, self._host) if maker else ()
+        return [paths.split(path) for shape in shapes for path in shape.hidden]
 
     async def _content(self, call: Call, whole: "_Text", envelope: Envelope) -> str:
         shown, change = whole, None

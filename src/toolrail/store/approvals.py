@@ -17,7 +17,7 @@ def join_or_ask(
     tx: Transaction, entry: Entry, same_call: str, life: float | None, now: float
 ) -> ApprovalRecord:
     for approval in tx.find(ApprovalRecord, "same_call", same_call):
-        if now <= approval.valid_until:
+        if now <= approval.valid_until and approval.version in (None, entry.version):
             return approval
     return ApprovalRecord(
         id=os.urandom(8).hex(),
@@ -31,6 +31,7 @@ def join_or_ask(
         arguments=entry.arguments,
         valid_until=now + (life or 0),
         same_call=same_call,
+        version=entry.version,
     )
 
 

@@ -3,6 +3,7 @@
 from copy import copy
 from typing import Literal, NamedTuple
 
+from toolrail.core.tool import are_compatible
 from toolrail.store import approvals
 from toolrail.store.base import Transaction
 from toolrail.store.ledger import (
@@ -59,6 +60,9 @@ def claim(tx: Transaction, new: Entry, terms: Terms) -> Verdict:
     if first is not None and first.state == "waiting":
         approval = tx.get(ApprovalRecord, first.approval or "")
         first = tx.get(Entry, approval.used_by) if approval and approval.used_by else None
+        outdated = approval and not are_compatible(approval.version, new.version)
+        if approval and outdated and approval.state != "rejected":
+            approval = None  # the same arguments may mean something else now
     unattached = first is None and approval is None
     if first is None and terms.holds:
         first = _identical(tx, new, terms)
@@ -152,7 +156,8 @@ def _blocker(tx: Transaction, new: Entry, terms: Terms) -> Entry | None:
 
 def _repeat(tx: Transaction, new: Entry, first: Entry, terms: Terms) -> Verdict:
     _refer(tx, new, first, terms)
-    if terms.idempotent and state_of(tx, first, terms.now) == "unknown":
+    same_version = first.version in (None, new.version)  # another may not have sent its key
+    if terms.idempotent and same_version and state_of(tx, first, terms.now) == "unknown":
         first.state, first.holder, first.deadline = "running", new.holder, new.deadline
         first.runs += 1
         first.lost = True

@@ -89,6 +89,7 @@ class Entry(Record):
     transaction: str | None = None
     step: int = 0
     """Its place in its transaction."""
+    version: str | None = None
 
     def size(self) -> int:
         return len(self.arguments) + len(self.value or "")
@@ -113,6 +114,7 @@ class ApprovalRecord(Record):
     decided_at: float | None = None
     reason: str | None = None
     used_by: str | None = None
+    version: str | None = None
 
     def size(self) -> int:
         return len(self.arguments) + len(self.edited or "")
@@ -149,6 +151,8 @@ class SessionRecord(Record):
     notes: list[str] = field(default_factory=list)
     """What to tell the model with the next turn."""
     handles: list[str] = field(default_factory=list)
+    versions: dict[str, str] | None = None
+    """The version that it keeps of each tool."""
 
 
 @dataclass(slots=True)
