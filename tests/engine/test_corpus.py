@@ -1,5 +1,6 @@
 """Recorded traffic and real tool definitions, from end to end through the public interface."""
 
+import asyncio
 import json
 
 import pytest
@@ -28,6 +29,8 @@ def exact(value):
 async def live(events):
     for event in events:
         yield event
+        for _ in range(3):  # in which a read that starts early gets to run
+            await asyncio.sleep(0)
 
 
 async def respond(case, form, calls, ran):

@@ -92,3 +92,12 @@ def test_some_options_declare_a_write(options):
 def test_a_developers_mistake_raises_and_names_the_fix(make, fix):
     with pytest.raises(DefinitionError, match=fix):
         make()
+
+
+def test_a_policy_outside_a_list_is_named():
+    with pytest.raises(DefinitionError, match=r"policies=\[\.\.\.\]"):
+        tool(plain, policies=Retry())
+
+
+def test_a_direct_call_may_name_a_parameter_self():
+    assert tool(lambda self: self, name="echo")(self=1) == 1

@@ -15,6 +15,13 @@ from toolrail.core.tool import Tool
 if TYPE_CHECKING:
     from toolrail.arguments.shapes import Shape
 
+LONG_TEXT = 64 * 1024
+"""Faulty arguments of more characters take too long to look into on an event loop."""
+
+
+class LongJob(Exception):
+    """The arguments need a closer look, which will take a while."""
+
 
 class Parameters(ABC):
     """What one tool accepts."""
@@ -34,11 +41,14 @@ class Parameters(ABC):
         """The JSON Schema of the parameters."""
         return self._export()
 
-    def check(self, raw: object) -> tuple[dict[str, Any], str, tuple[str, ...]]:
+    def check(
+        self, raw: object, hurried: bool = False
+    ) -> tuple[dict[str, Any], str, tuple[str, ...]]:
         """Return the keyword arguments, their JSON text, and the kind of each repair.
 
         Raises:
             Refusal: The tool must not run.
+            LongJob: Only if `hurried`.
         """
         text = raw if type(raw) is str else as_text(raw, self._limits)
         data = read_strictly(text, self._limits)
@@ -46,6 +56,8 @@ class Parameters(ABC):
             values = self._accept(data, text)
             if values is not None:
                 return values, text, ()
+        if hurried and len(text) > LONG_TEXT:
+            raise LongJob
         try:
             return self._mend(text)
         except RecursionError:

@@ -2,14 +2,17 @@
 
 import re
 
+from jiter import from_json
+
 from toolrail.arguments import parsing, wording
 from toolrail.arguments.canonical import canonical_text
 from toolrail.arguments.parsing import Repairs
-from toolrail.arguments.repair import FENCE, TEMPLATE_TOKEN, Scanner
+from toolrail.arguments.repair import FENCE, TEMPLATE_TOKEN, Scanner, truncated
 from toolrail.core.limits import Limits
 from toolrail.core.result import Json
 
 _MAX_ENCODINGS = 3
+_SCANNED_CHARACTERS = 10_000
 _OPENING = re.compile(r"[{\uff5b]")
 _WRAPPING = re.compile(rf"(?P<fence>{FENCE})|{TEMPLATE_TOKEN}")
 _LEADING_WRAPPING = re.compile(rf"(?:\s++|{FENCE}|{TEMPLATE_TOKEN})*+")
@@ -27,6 +30,8 @@ _DATA = re.compile(
 
 def find_object(text: str, limits: Limits, repairs: Repairs) -> Json:
     """Raises Refusal unless the text holds one whole object, perhaps repeated."""
+    if len(text) > _SCANNED_CHARACTERS and _merely_ends_early(text):
+        raise truncated()
     for _ in range(_MAX_ENCODINGS):
         if text.strip() in ("", "null", "None"):
             repairs["empty"] = None
@@ -45,6 +50,15 @@ def find_object(text: str, limits: Limits, repairs: Repairs) -> Json:
         repairs["double-encoded"] = None
         text = value
     raise parsing.unparsable("they are a string, not an object of named arguments")
+
+
+def _merely_ends_early(text: str) -> bool:
+    """Whether it is the flawless start of an object. jiter sees that far sooner than we do."""
+    try:
+        from_json(text.encode(), allow_inf_nan=False, catch_duplicate_keys=True)
+    except ValueError as error:
+        return str(error).startswith("EOF while parsing") and text.lstrip().startswith("{")
+    return False
 
 
 def _only_object(scanner: Scanner, repairs: Repairs) -> Json:

@@ -6,6 +6,7 @@ import os
 from collections import deque
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
+from weakref import WeakKeyDictionary, ref
 
 from toolrail.core.clock import Clock
 from toolrail.core.tasks import resolve, set_if_pending
@@ -15,14 +16,18 @@ Loop = asyncio.AbstractEventLoop
 
 
 class PerLoop(dict[Loop, T], Generic[T]):
-    """One value for each event loop, made at first use and dropped after the loop has closed."""
+    """One value for each running event loop, made at first use.
+
+    That of a loop which has stopped may be dropped and made again. Some programs never close
+    their loops, and holding on to those would use up the process's file descriptors.
+    """
 
     def __init__(self, make: Callable[[Loop], T]) -> None:
         self._make = make
 
     def __missing__(self, loop: Loop) -> T:
         for other in list(self):
-            if other.is_closed():
+            if not other.is_running():
                 self.pop(other, None)
         value = self[loop] = self._make(loop)
         return value
@@ -99,7 +104,18 @@ class _Inbox:
             set_if_pending(*self._items.popleft())
 
 
+_inboxes: WeakKeyDictionary[Loop, ref[_Inbox]] = WeakKeyDictionary()
+"""A loop keeps its own inbox alive, and finds it here when it runs again."""
+
+
+def _inbox(loop: Loop) -> _Inbox:
+    known = _inboxes.get(loop)
+    inbox = (known and known()) or _Inbox(loop)
+    _inboxes[loop] = ref(inbox)
+    return inbox
+
+
 resolvers: PerLoop[Callable[[asyncio.Future[Any], Any], object]] = PerLoop(
-    lambda loop: _Inbox(loop).resolve if hasattr(os, "eventfd") else resolve
+    lambda loop: _inbox(loop).resolve if hasattr(os, "eventfd") else resolve
 )
 """Look one up on the loop's own thread. Any thread may then call it."""

@@ -12,6 +12,8 @@ T = TypeVar("T")
 
 CLEANUP_SECONDS = 0.25
 """How long a cancelled task is given to run its `finally` blocks."""
+CLEANUP_STEPS = 20
+"""The same in passes of the loop, for a caller that may not wait."""
 
 NAME = "toolrail"
 
@@ -46,6 +48,18 @@ def resolve(future: asyncio.Future[T], value: T) -> bool:
     return True
 
 
+def resolve_even_if_closed(future: asyncio.Future[T], value: T) -> None:
+    """For what must be heard of: if the future's loop has closed, its callbacks run here."""
+    if resolve(future, value) or future.done():
+        return
+    callbacks = [callback for callback, _ in future._callbacks or ()]
+    for callback in callbacks:
+        future.remove_done_callback(callback)
+    future.set_result(value)
+    for callback in callbacks:
+        asyncio.get_running_loop().call_soon(callback, future)
+
+
 def set_if_pending(future: asyncio.Future[T], value: T) -> None:
     if not future.done():
         future.set_result(value)
@@ -54,7 +68,15 @@ def set_if_pending(future: asyncio.Future[T], value: T) -> None:
 async def stop(tasks: Iterable[asyncio.Future[Any]], seconds: float = CLEANUP_SECONDS) -> None:
     """Cancel tasks of this loop, and wait briefly so that none is left behind."""
     if pending := [task for task in tasks if task.cancel()]:
-        await asyncio.wait(pending, timeout=seconds)
+        try:
+            await asyncio.wait(pending, timeout=seconds)
+        except asyncio.CancelledError:  # a cancelled anyio scope interrupts every wait
+            for _ in range(CLEANUP_STEPS):
+                if all(task.done() for task in pending):
+                    break
+                with suppress(asyncio.CancelledError):
+                    await pause()
+            raise
 
 
 class Signal:

@@ -32,7 +32,9 @@ def is_body(response: Any) -> bool:
         return bool(response) and all(map(_is_part, response))
     if isinstance(response, Mapping) or hasattr(response, "__pydantic_fields_set__"):
         return True
-    return not isinstance(response, (Iterable, AsyncIterable))
+    if isinstance(response, AsyncIterable):
+        return False
+    return not isinstance(response, Iterable) or hasattr(response, "__await__")  # a future iterates
 
 
 def read(body: Any, dialect: Dialect | None, limits: Limits) -> Reader:
@@ -44,6 +46,11 @@ def read(body: Any, dialect: Dialect | None, limits: Limits) -> Reader:
     """
     fitting = _list_dialects(body) if isinstance(body, (list, tuple)) else _dialects(fields(body))
     if not fitting:
+        if any(hasattr(body, name) for name in ("__await__", "__enter__", "__aenter__")):
+            raise TypeError(
+                f"This {type(body).__name__} is not yet a model's response. "
+                "Is an `await` or a `with` missing?"
+            )
         raise ValueError(
             f"This {type(body).__name__} is not a model's response. Pass a response body, an "
             f"assistant message or an iterable of stream events, as dicts or SDK objects, in one "
@@ -51,19 +58,32 @@ def read(body: Any, dialect: Dialect | None, limits: Limits) -> Reader:
         )
     reader = _reader_class(fitting[0] if dialect is None else dialect)(limits)
     if reader.dialect not in fitting:
-        raise ValueError(
-            f"This response is in the {fitting[0]!r} dialect, not {dialect!r}. "
-            f"Leave the dialect out to have it told from the shape."
-        )
+        raise _other_dialect(fitting[0], dialect)
     reader.load(body)
     return reader
 
 
 def open_stream(first_event: Any, dialect: Dialect | None, limits: Limits) -> Reader | None:
-    """A reader, not yet fed, for this event's stream. None if the event does not show which."""
+    """A reader, not yet fed, for this event's stream. None if the event does not show which.
+
+    Raises:
+        ValueError: The event is in another dialect than the one given.
+    """
+    shown = _event_dialect(fields(first_event))
     if dialect is None:
-        dialect = _event_dialect(fields(first_event))
-    return None if dialect is None else empty_reader(dialect, limits)
+        return None if shown is None else empty_reader(shown, limits)
+    reader = empty_reader(dialect, limits)
+    # A sequence number alone is too weak a sign to overrule the caller.
+    if shown not in (None, dialect) and (shown != "openai-responses" or _kind(first_event)):
+        raise _other_dialect(shown, dialect)
+    return reader
+
+
+def _other_dialect(shown: Dialect | None, given: Dialect | None) -> ValueError:
+    return ValueError(
+        f"This response is in the {shown!r} dialect, not {given!r}. "
+        "Leave the dialect out to have it told from the shape."
+    )
 
 
 def empty_reader(dialect: Dialect, limits: Limits) -> Reader:

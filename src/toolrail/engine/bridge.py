@@ -6,11 +6,12 @@ import functools
 import os
 import threading
 from collections.abc import Callable, Coroutine
-from queue import SimpleQueue
+from contextlib import suppress
+from queue import Empty, SimpleQueue
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 from weakref import WeakSet
 
-from toolrail.core.tasks import spawn
+from toolrail.core.tasks import CLEANUP_SECONDS, spawn
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -36,18 +37,24 @@ class Bridge:
             coroutine.close()
             raise RuntimeError("An async tool cannot use a sync wrapper. Await the async method.")
         self._users.add(user)
-        ended: SimpleQueue[asyncio.Task[T]] = SimpleQueue()
-        tasks: list[asyncio.Task[T]] = []
+        ended: SimpleQueue[asyncio.Future[T]] = SimpleQueue()
+        tasks: list[asyncio.Future[T]] = []
 
         def start() -> None:
-            tasks.append(spawn(coroutine))
+            try:
+                tasks.append(spawn(coroutine))
+            except (SystemExit, KeyboardInterrupt) as error:  # from an eager task's first step
+                tasks.append(loop.create_future())
+                tasks[0].set_exception(error)
             tasks[0].add_done_callback(ended.put)
 
-        loop.call_soon_threadsafe(start)  # which carries this thread's context variables over
         try:
+            loop.call_soon_threadsafe(start)  # which carries this thread's context variables over
             task = ended.get()
         except BaseException:  # KeyboardInterrupt
-            loop.call_soon_threadsafe(lambda: tasks[0].cancel())
+            loop.call_soon_threadsafe(lambda: tasks and tasks[0].cancel())
+            with suppress(Empty):  # until it has left its write where closing will wait for it
+                ended.get(timeout=2 * CLEANUP_SECONDS)
             raise
         return task.result()
 
@@ -55,7 +62,7 @@ class Bridge:
         with self._lock:
             if self._loop is None:
                 loop = asyncio.new_event_loop()
-                threading.Thread(target=loop.run_forever, name="toolrail-loop", daemon=True).start()
+                threading.Thread(None, _keep, "toolrail-loop", (loop,), daemon=True).start()
                 self._loop = loop
                 # Only now, so that it runs before the exit hooks of the stores that it uses.
                 atexit.register(self._drain)
@@ -69,6 +76,13 @@ class Bridge:
     def _drain(self) -> None:
         for user in list(self._users):
             self.run(user.aclose(), user)
+
+
+def _keep(loop: asyncio.AbstractEventLoop) -> None:
+    """A task that raises one of these stops its loop, and every sync caller would wait for ever."""
+    while True:
+        with suppress(SystemExit, KeyboardInterrupt):
+            loop.run_forever()
 
 
 run_sync = Bridge().run

@@ -3,7 +3,7 @@
 import logging
 import sys
 from collections.abc import AsyncIterable, Callable, Iterable
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from typing import Any
 
 from toolrail import dialects
@@ -70,20 +70,19 @@ class Intake:
             self._feed(stream)
         elif isinstance(stream, AsyncIterable):
             feed: Callable[[Any], bool] = self._feed_first
-            async for event in stream:
-                if feed(event) and self._reader is not None:
-                    feed = self._reader.feed
-                    self._on_calls(self._reader.calls)
-        elif isinstance(stream, Iterable):
+            try:
+                async for event in stream:
+                    if feed(event) and self._reader is not None:
+                        feed = self._reader.feed
+                        self._on_calls(self._reader.calls)
+            except Refusal:
+                await _hang_up(stream)
+                raise
+        else:
             async with aclosing(pump.batches(stream)) as batches:
                 async for batch in batches:
                     if self._feed(batch) and self._reader is not None:
                         self._on_calls(self._reader.calls)
-        else:
-            raise TypeError(
-                "respond() takes a response body, an assistant message or a stream of events, "
-                f"got {type(stream).__name__}. Is an `await` or a `with` missing?"
-            )
 
     def _feed(self, events: Iterable[Any]) -> bool:
         remaining = iter(events)
@@ -117,6 +116,12 @@ class Intake:
 
     def _any_reader(self) -> Reader:
         return dialects.empty_reader(self._dialect or "openai-chat", self._limits)
+
+
+async def _hang_up(stream: Any) -> None:
+    """Close a stream that will not be read to its end, so that the model stops writing."""
+    with suppress(Exception):
+        await (stream.aclose() if hasattr(stream, "aclose") else stream.close())
 
 
 def _untold() -> ValueError:

@@ -134,10 +134,8 @@ class Route:
         return proceed(call)
 
     async def _validate_on_thread(self, call: Call, proceed: Handler) -> Result:
-        from toolrail.core.callbacks import on_thread
-
         try:
-            checked = await on_thread(self.parameters.check, (call.raw,))
+            checked = await asyncio.to_thread(self.parameters.check, call.raw)
         except Refusal as refusal:
             return _refused(call, refusal)
         call.arguments, call.arguments_json, repairs = checked

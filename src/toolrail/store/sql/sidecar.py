@@ -17,7 +17,9 @@ HOLDER = re.compile("[0-9a-f]{16}")
 
 def connect(path: str, mode: str, timeout: float = 0) -> sqlite3.Connection:
     uri = f"{Path(path).as_uri()}?mode={mode}"
-    return sqlite3.connect(uri, timeout, isolation_level=None, check_same_thread=False, uri=True)
+    return sqlite3.connect(
+        uri, timeout=timeout, isolation_level=None, check_same_thread=False, uri=True
+    )
 
 
 def create(path: str) -> None:
