@@ -24,7 +24,10 @@ SCHEMAS = [
     {"type": "string", "minLength": 20},
     {"type": "string", "maxLength": 2},
     {"type": "string", "pattern": r"^\d{5}$"},
-    {"type": "string", "pattern": "^[A-Z]{3}$"},
+    {"type": "string", "pattern": "^(?:SM|MM)[0-9a-fA-F]{32}$"},
+    {"type": "string", "pattern": r"^\+?(\w+\.){2,}é(-x)?$|^none$"},
+    {"type": "string", "pattern": "^[A-Z]+$", "minLength": 4},
+    {"type": "object", "minProperties": 1.0},
     {"type": "string", "default": None, "examples": [3]},
     {"type": "integer", "exclusiveMinimum": 10, "multipleOf": 7},
     {"type": "integer", "exclusiveMaximum": -3},
@@ -40,6 +43,7 @@ SCHEMAS = [
     {"type": "object", "properties": {"never": False}, "required": ["unlisted"]},
     record(**{"a/b ~é%": {"type": "integer", "default": "wrong"}}),
     unique({"type": "string", "format": "date"}, 3),
+    unique({"type": "string", "pattern": "^(0|[1-9][0-9]*)$"}, 2),
     unique(record(id={"type": "integer"}), 3),
     {"type": "array", "maxItems": 0},
     {"type": "array", "prefixItems": [{"type": "integer"}, {"const": "x"}], "items": False},
@@ -77,7 +81,7 @@ def test_optional_fields_are_shown_unless_they_are_write_only():
 
 
 def test_a_schema_that_cannot_be_met_still_gives_its_shape():
-    assert example(record(id={"type": "string", "pattern": "^ORD-7x$"})) == {"id": "example"}
+    assert example(record(id={"type": "string", "not": {"type": "string"}})) == {"id": "example"}
 
 
 def test_an_example_is_bounded():

@@ -90,7 +90,7 @@ class _Maker:
     def _objects(self, node: Json, above: Above) -> Iterator[Json]:
         listed, required = node.get("properties", {}), node.get("required", ())
         others = node.get("additionalProperties", True)
-        least = min(node.get("minProperties", 0), ITEMS)
+        least = _count(node, "minProperties", 0)
         choices: dict[str, Iterator[Any]] = {}
         whole: Json = {}
         for name in dict.fromkeys([*listed, *required, *(f"key{n + 1}" for n in range(least))]):
@@ -112,8 +112,8 @@ class _Maker:
         if isinstance(rest, list):  # a tuple, as older drafts write it
             first, rest = rest, node.get("additionalItems", True)
         if "contains" in node:
-            first = [*first, *[{"allOf": [rest, node["contains"]]}] * node.get("minContains", 1)]
-        least = min(max(node.get("minItems", 0), len(first)), ITEMS)
+            first = first + [{"allOf": [rest, node["contains"]]}] * _count(node, "minContains", 1)
+        least = max(_count(node, "minItems", 0), len(first))
         items = [value for schema in first for value in islice(self.values(schema, above), 1)]
         more = self.values(rest, above)
         while len(items) < max(least, self._has_room(above)):
@@ -128,6 +128,10 @@ class _Maker:
                 break
         yield items
         yield []
+
+
+def _count(node: Json, keyword: str, default: int) -> int:
+    return int(min(node.get(keyword, default), ITEMS))
 
 
 def _unions(parts: Sequence[Json]) -> list[Any]:

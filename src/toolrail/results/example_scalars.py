@@ -1,7 +1,10 @@
 """Proposes strings and numbers that are likely to fit a schema."""
 
 import math
+import re
+import string
 from collections.abc import Iterator
+from contextlib import suppress
 from fractions import Fraction
 from typing import Any
 
@@ -29,7 +32,10 @@ _FORMATS = {
     "json-pointer": "/{n}",
     "relative-json-pointer": "{n}",
 }
-_FOR_PATTERNS = ("1", "a", "A")
+_PIECE = re.compile(
+    r"(\((?:\?:|\?P?<\w+>)?|\[\^?(?:\\.|[^]])*]|\\.|.)(?:([*?])|\+|\{(\d{1,4})(?:,\d*)?})?\??"
+)
+"""One character, class or bracket of a pattern, and how often it must come."""
 
 
 def proposals(kind: str, node: Json) -> Iterator[Any]:
@@ -46,9 +52,33 @@ def _strings(node: Json) -> Iterator[str]:
     if template := _FORMATS.get(node.get("format", "").removeprefix("idn-")):
         yield from (template.format(n=n + 1, year=2000 + n) for n in range(CHOICES))
     yield "example".ljust(least, "x")[:most]
-    if "pattern" in node:  # it is not read: runs of one character fit the commonest
-        yield from (each * n for n in range(1, CHOICES) for each in _FOR_PATTERNS)
+    if "pattern" in node:
+        with suppress(re.error, IndexError):  # it is in a dialect that only the validator reads
+            for alternative in (0, -1):
+                text = _shortest_match(node["pattern"], alternative)
+                yield text.ljust(least, text[-1:] or "a")
     yield from (f"{n}example".ljust(least, "x")[:most] for n in range(2, CHOICES))
+
+
+def _shortest_match(pattern: str, alternative: int) -> str:
+    """Takes the same one of each group's alternatives. Lookarounds are beyond it."""
+    groups = [[""]]
+    for atom, optional, times in _PIECE.findall(pattern):
+        if atom[0] == "(":
+            groups.append([""])
+        elif atom == "|":
+            groups[-1].append("")
+        elif atom not in ("^", "$"):
+            text = groups.pop()[alternative] if atom == ")" else _first_character(atom)
+            repeats = min(0 if optional else int(times or 1), CHARACTERS // max(len(text), 1))
+            groups[-1][-1] += text * repeats
+    return groups[0][alternative][:CHARACTERS]
+
+
+def _first_character(atom: str) -> str:
+    if len(atom) == 1 and atom != ".":
+        return atom
+    return next((each for each in string.printable if re.fullmatch(atom, each)), "")
 
 
 def _numbers(node: Json, whole: bool) -> Iterator[float]:
