@@ -220,6 +220,40 @@ async def test_a_call_that_never_started_keeps_its_approval(make_desk):
     assert codes(await desk.session.respond(said(BIG))) == ["ok"]
 
 
+async def test_resuming_again_tries_what_a_resume_could_not_start(make_desk):
+    desk = make_desk(Approval(lambda args: args["amount"] > 100), RateLimit(1, per=60))
+    small = [("refund", {"order": order, "amount": 1}) for order in "BC"]
+    await desk.engine.approve(await desk.ask(*small, BIG, ("look", {})), by="boss")
+    assert codes(await desk.engine.session("chat", Caller("ann")).resume())[2] == "denied"
+    assert codes(await desk.session.resume()) == ["ok", "rate_limited", "rate_limited", "ok"]
+    await desk.clock.advance(61)
+    turn = await desk.session.resume()
+    assert codes(turn) == ["ok", "rate_limited", "ok", "ok"]
+    assert (turn.results[3].value, desk.paid) == (2, [("B", 1), ("A", 500)])
+
+
+async def test_resuming_a_turn_that_never_paused_starts_nothing(make_desk):
+    desk = make_desk(RateLimit(1, per=60))
+    turn = await desk.session.respond(said(("refund", {"order": "B", "amount": 1}), BIG))
+    await desk.clock.advance(61)
+    for _ in range(2):
+        assert codes(await desk.session.resume()) == codes(turn) == ["ok", "rate_limited"]
+
+
+async def test_the_twin_of_a_rejected_call_does_not_ask_again(desk):
+    await desk.engine.reject(await desk.ask(BIG, BIG), by="boss")
+    assert codes(await desk.session.resume()) == ["rejected", "duplicate"]
+    assert await desk.engine.approvals() == []
+
+
+async def test_a_replay_without_the_scope_does_not_say_that_nothing_ran(desk):
+    response = said(("refund", {"order": "B", "amount": 1}))
+    await desk.session.respond(response)
+    turn = await desk.engine.session("chat", Caller("ann")).respond(response)
+    assert codes(turn) == ["denied"]
+    assert "did not run" not in turn.results[0].content
+
+
 async def test_outside_a_session_repeating_the_call_collects_the_decision(desk):
     first = await desk.engine.call(*BIG, caller=ANN)
     await desk.engine.reject(first.error.reference, by="boss")

@@ -129,6 +129,53 @@ async def test_a_failed_undo_is_parked(agency, decision):
     assert (agency.log.count("unflight"), await agency.engine.ledger.parked()) == (1, [])
 
 
+async def test_a_write_whose_undo_is_in_doubt_is_not_said_to_stand(agency):
+    agency.faults = {"car": ToolError("No cars."), "unhotel": ConnectionError()}
+    turn = await agency.session.respond(trip("flight", "hotel", "car"), atomic=True)
+    assert codes(turn) == ["cancelled", "outcome_unknown", "failed"]
+    assert "still in effect" not in turn.notes[0]
+    assert codes(await agency.session.resume()) == codes(turn)
+    ledger = agency.engine.ledger
+    (parked,), (doubt,) = await ledger.parked(), await ledger.unknown()
+    await ledger.settle(doubt.id, took_effect=True, by="op")
+    assert (await ledger.roll_back(parked.id, by="op")).state == "undone"
+    assert codes(await agency.session.resume()) == ["cancelled", "cancelled", "failed"]
+    assert agency.log == ["flight", "hotel", "unflight"]
+
+
+async def test_a_resumed_turn_tells_what_has_become_of_its_writes(make_agency):
+    agency = make_agency(Approval(lambda args: args["what"] == "hotel"))
+    async with agency.session.transaction():
+        await agency.session.respond(trip("flight", "hotel"))
+        assert (await agency.session.resume()).results[0].value == Booking(code="FLIGHT")
+    assert codes(await agency.session.resume()) == ["cancelled", "skipped"]
+
+
+async def test_a_replica_that_lags_behind_a_rollback_tells_the_same(agency, monkeypatch):
+    agency.faults["car"] = ToolError("No cars.")
+    response, store = trip("flight", "car"), agency.engine._runtime.store
+    run = store.run
+
+    async def overtaken(conversation, synced, work, *args):
+        if work.__name__ == "_claim":
+            monkeypatch.undo()
+            await agency.session.respond(response, atomic=True)
+        return await run(conversation, synced, work, *args)
+
+    monkeypatch.setattr(store, "run", overtaken)
+    assert codes(await agency.session.respond(response, atomic=True)) == ["cancelled", "failed"]
+    assert agency.log == ["flight", "unflight"]
+
+
+async def test_a_transaction_with_no_write_expires_even_if_it_never_ends():
+    agency = Agency(None)
+    block = await agency.session.transaction().__aenter__()
+    assert (await agency.engine.ledger.transaction(block.id)).state == "open"
+    await agency.engine._runtime.clock.advance(31 * 86400)
+    with pytest.raises(OperatorError, match="no transaction"):
+        await agency.engine.ledger.transaction(block.id)
+
+
 async def test_undoing_frees_a_once_key_and_skips_the_breaker(make_agency):
     agency = make_agency(Once("{what}"), Breaker(failures=1, reset=5))
     agency.faults["car"] = ToolError("Busy.", retryable=True)

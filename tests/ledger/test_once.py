@@ -124,7 +124,8 @@ def undoable(make_till, bank):
 async def test_retention_keeps_an_undo_that_its_transaction_has_yet_to_hear_of(undoable, bank):
     till = undoable
     bank.will("", "decline", "drop")
-    assert codes(await till.session.respond(paying(A, B), atomic=True)) == ["ok", "failed"]
+    turn = await till.session.respond(paying(A, B), atomic=True)
+    assert codes(turn) == ["outcome_unknown", "failed"]
     (undo,) = await till.ledger.unknown()
     await till.ledger.settle(undo.id, took_effect=True, by="ann")
     await outlive_retention(till)

@@ -9,7 +9,9 @@ from toolrail.core.errors import StoreError
 from toolrail.core.events import Preparing
 from toolrail.core.tasks import spawn
 from toolrail.engine.runtime import Runtime
+from toolrail.policies.undo import undo_name
 from toolrail.store import ledger, transactions
+from toolrail.store.base import Transaction
 from toolrail.store.records import Entry, TransactionRecord, TransactionState
 
 ARGUMENTS_SHOWN = 200
@@ -19,7 +21,7 @@ STEPS_LISTED = 20
 class Ending(NamedTuple):
     record: TransactionRecord
     log: Sequence[Entry] = ()
-    """Its writes, if it was rolled back."""
+    """Its writes, if it was rolled back. One whose undo is in doubt shows as unknown."""
 
     @property
     def note(self) -> str | None:
@@ -27,7 +29,7 @@ class Ending(NamedTuple):
         lists = (
             ("These writes were undone", ("undone",)),
             ("These are still in effect", ("succeeded",)),
-            ("These may or may not have taken effect", ledger.OPEN_STATES),
+            ("These may or may not be in effect", ledger.OPEN_STATES),
         )
         sentences = [
             f"{lead}: {_listed(entries)}."
@@ -78,7 +80,7 @@ async def _end(
 ) -> Ending:
     store, conversation = runtime.store, origin.conversation
     concluding = (transactions.conclude, id, wanted, reason, store.holder, runtime.terms())
-    ending = (transactions.end_rollback, id, runtime.terms())
+    ending = (_end_rollback, id, runtime.terms())
     try:
         await runtime.owed.pay()  # or a write that has ended would look doubtful
         record = await store.run(conversation, True, *concluding)
@@ -86,12 +88,21 @@ async def _end(
             return Ending(record)
         if record.state == "undoing":
             await _undo_all(runtime, origin, id)
-        return Ending(*await store.run(conversation, True, *ending))
+        return await store.run(conversation, True, *ending)
     except StoreError:
         # Once the store is back, this commits it, or parks it where an operator will see it.
         runtime.owed.add(conversation, *concluding)
         runtime.owed.add(conversation, *ending)
         raise
+
+
+def _end_rollback(tx: Transaction, id: str, terms: ledger.Terms) -> Ending:
+    record, log = transactions.end_rollback(tx, id, terms)
+    for entry in log:
+        undo = tx.get(Entry, ledger.entry_id(entry.conversation, undo_name(entry.tool), entry.id))
+        if entry.state == "succeeded" and undo and undo.state in ledger.MAY_STAND:
+            entry.state = "undone" if undo.state == "succeeded" else "unknown"
+    return Ending(record, log)
 
 
 async def _undo_all(runtime: Runtime, origin: Origin, id: str) -> None:

@@ -39,6 +39,18 @@ def undone(call: Call) -> Result:
     )
 
 
+def undo_in_doubt(call: Call) -> Result:
+    return attempt.unknown(call, "ran, but the outcome of undoing it never came back")
+
+
+def denied_again(call: Call) -> Result:
+    return call.fail(
+        "denied",
+        f"This user may not use {call.name} now, nor see whether this call ran earlier. "
+        "Do not call it again.",
+    )
+
+
 def store_down(call: Call, reference: str) -> Result:
     return call.refuse(
         "unavailable",

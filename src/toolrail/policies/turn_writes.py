@@ -33,7 +33,7 @@ class TurnWrites:
         self.answered: set[str] = set()
         self.pending: ApprovalRecord | None = None
         self.refusals: dict[Call, Result] = {}
-        """For calls that may not run now, but may have run when the turn first came."""
+        """For calls that may not run now, unless the ledger knows of another run of them."""
 
     @classmethod
     def of(cls, turn: TurnState) -> Self:
@@ -41,7 +41,7 @@ class TurnWrites:
         return writes
 
     def note(self, call: Call, fingerprint: str) -> None:
-        """This call has run, now or earlier."""
+        """This call has run, now or earlier, or a person has rejected it."""
         if call.tool.writes:
             self.last = LastWrite(call.tool.name, fingerprint, call.sent_id, call.id)
         if call.entry_id is not None:

@@ -13,7 +13,7 @@ from toolrail.core.errors import Refusal, RemoteError, ToolError, text_of
 from toolrail.core.events import Running
 from toolrail.core.loops import PerLoop, SharedTimer
 from toolrail.core.result import Json, Result
-from toolrail.core.tasks import pause, resolve, spawn, stop
+from toolrail.core.tasks import pause, resolve, resolve_even_if_closed, spawn, stop
 from toolrail.results.wording import bad_result
 from toolrail.runners.base import Interrupted, Job, Prepare, Runner, RunnerHost
 
@@ -143,7 +143,7 @@ class Attempt:
             result = self._result(call, job)
             ending = self._check(call, result) if self._check else result
             if isinstance(ending, Result):
-                resolve(late, ending)
+                resolve_even_if_closed(late, ending)
             else:
                 self._host.background.keep(spawn(_resolve_when_checked(late, ending, result)))
 
@@ -192,7 +192,7 @@ async def _resolve_when_checked(
     try:
         result = await checked
     finally:  # the write took effect, even if its check is cut short
-        resolve(late, result)
+        resolve_even_if_closed(late, result)
 
 
 async def _wait_or_leave(call: Call, checked: asyncio.Future[Result]) -> Result:

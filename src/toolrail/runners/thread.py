@@ -5,6 +5,7 @@ asyncio's own pool is small and shared, and a stuck thread of it holds up proces
 
 import asyncio
 import contextvars
+import threading
 from collections.abc import Callable
 from functools import partial
 from types import CoroutineType
@@ -16,7 +17,7 @@ from toolrail.core.context import Context
 from toolrail.core.loops import resolvers
 from toolrail.core.result import Json
 from toolrail.core.slots import Slots
-from toolrail.core.tasks import resolve
+from toolrail.core.tasks import CLEANUP_STEPS, pause, resolve, resolve_even_if_closed
 from toolrail.runners.base import Job, Outcome
 from toolrail.runners.task import capture
 
@@ -37,7 +38,7 @@ class ThreadRunner:
         loop = asyncio.get_running_loop()
         job: Job = asyncio.Future(loop=loop)
         variables = contextvars.copy_context()
-        end = partial(self._end, job, resolvers[loop], variables)
+        end = partial(self._end, call, job, resolvers[loop], variables)
         try:
             threads.submit(
                 partial(variables.run, threads.outcome_of, self._function, arguments), end
@@ -48,6 +49,7 @@ class ThreadRunner:
 
     def _end(
         self,
+        call: Call,
         job: Job,
         hand_over: Callable[[Job, Outcome], object],
         variables: contextvars.Context,
@@ -56,8 +58,20 @@ class ThreadRunner:
         self._slots.release()
         if type(outcome[0]) is CoroutineType:
             job.get_loop().call_soon_threadsafe(_go_on, job, outcome[0], context=variables)
+        elif call.late and job.get_loop().is_closed():
+            ending = _end_alone(job, outcome)  # not here: this thread may have its next call
+            threading.Thread(target=asyncio.run, args=(ending,), daemon=True).start()
         else:
             hand_over(job, outcome)
+
+
+async def _end_alone(job: Job, outcome: Outcome) -> None:
+    """A write has outlived the loop that started it, and its result must still be recorded."""
+    resolve_even_if_closed(job, outcome)
+    for _ in range(CLEANUP_STEPS):
+        await pause()
+    if checks := asyncio.all_tasks() - {asyncio.current_task()}:
+        await asyncio.wait(checks)
 
 
 def _go_on(job: Job, coroutine: Any) -> None:
