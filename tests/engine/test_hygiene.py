@@ -125,3 +125,10 @@ async def test_a_stream_in_another_dialect_than_the_one_given_is_not_passed_over
     events = ScriptedTurn(("any", {})).events("anthropic")
     with pytest.raises(ValueError, match="'anthropic' dialect, not 'openai-chat'"):
         await Engine([]).session().respond(events, "openai-chat")
+
+
+async def test_a_name_that_never_ends_stops_growing():
+    deltas = ({"tool_calls": [{"index": 0, "function": {"name": f"{n:04}"}}]} for n in range(999))
+    turn = await Engine([]).session().respond([{"choices": [{"delta": d}]} for d in deltas])
+    assert codes(turn) == ["unknown_tool"]
+    assert len(turn.messages[0]["tool_calls"][0]["function"]["name"]) == 512

@@ -41,6 +41,8 @@ _NOT_ECHOED = SDK_ONLY | {
 }
 _CALL_KEYS = frozenset({"id", "index", "type", "function", "custom"})
 _FUNCTION_KEYS = frozenset({"name", "arguments"})
+_NAME_CHARACTERS = 512
+"""A name in pieces stops growing here, which keeps assembly linear."""
 _ENDS = "} \t\r\n"
 """The last character of any fragment that closes an object."""
 
@@ -194,7 +196,7 @@ class ChatReader(Reader):
             if sent_id and call.sent_id is None:
                 self._spend(sent_id, call)
                 self._identify(call, sent_id)
-            if name and name != call.name:
+            if name and name != call.name and len(call.name) < _NAME_CHARACTERS:
                 self._spend(name, call)
                 call.name += name
                 changed = True

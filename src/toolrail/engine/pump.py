@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any
 
 from toolrail.core import threads
-from toolrail.core.tasks import resolve
+from toolrail.core.tasks import pause, resolve
 
 READ_AHEAD = 1024
 
@@ -62,6 +62,8 @@ async def batches(source: Iterable[Any]) -> AsyncGenerator[list[Any], None]:
                 batch = [pump.items.popleft() for _ in range(len(pump.items))]
                 pump.room.set()
                 yield batch
+                if pump.items:  # a source that never waits must not keep the loop to itself
+                    await pause()
                 continue
             waiter = pump.waiter = loop.create_future()
             # The thread may have moved on before it could see the waiter.
