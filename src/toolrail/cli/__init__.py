@@ -4,7 +4,7 @@ from importlib import import_module
 
 import click
 
-COMMANDS = ("approvals", "call", "ledger", "lint", "list", "replay", "schemas")
+COMMANDS = ("approvals", "call", "diff", "ledger", "lint", "list", "replay", "schemas")
 
 
 class _LazyGroup(click.Group):

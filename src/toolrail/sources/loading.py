@@ -23,6 +23,7 @@ class Loading:
         self._base_url = base_url
         self._openapi_options = openapi_options
         self._has_openapi = False
+        self._skipped: list[Any] = []
         self._whole = Place("", (path if self._is_folder else path.parent).resolve())
 
     def tools(self) -> list[Tool[..., Any]]:
@@ -47,7 +48,12 @@ class Loading:
                 f"{self._path} has no contract and no OpenAPI document. A contract is YAML or "
                 "JSON with a name, and http or handler."
             )
-        return [tool for _, tool in found.values()]
+        tools = [tool for _, tool in found.values()]
+        if self._has_openapi:
+            from toolrail.sources.openapi import Loaded
+
+            return Loaded(tools, self._skipped)
+        return tools
 
     def _tools_of(self, file: File) -> Iterator[tuple[Place, Tool[..., Any]]]:
         # A `---` at the end of a file starts an empty document.
@@ -60,6 +66,7 @@ class Loading:
 
                 self._has_openapi = True
                 tools = tools_from(document, file.path, self._base_url, **self._openapi_options)
+                self._skipped += tools.skipped
                 yield from ((place, tool) for tool in tools)
             elif is_wanted:
                 yield from tools_in(document, place, self._base_url)

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Collection
-from dataclasses import is_dataclass
 from decimal import Decimal
 
 from pydantic import BaseModel
@@ -22,6 +21,8 @@ _FUNCTIONS = (
     *("getHours", "getMinutes", "getSeconds", "getMilliseconds"),
 )
 _STRING = re.compile(r"""\"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'""")
+_TOKEN = re.compile(rf"{_STRING.pattern}|\[\d+\]|[\w.]+(?:(?<=\d[eE])[-+]\d+)?")
+_EXACT_DOUBLES = 2**53
 _LOOP_VARIABLE = re.compile(r"\.(?:all|exists|exists_one|map|filter)\(\s*(\w+)")
 
 
@@ -37,6 +38,7 @@ class Condition:
             ) from None
         try:
             self._program = cel.compile(expression)
+            self._in_doubles = cel.compile(_TOKEN.sub(_double_literal, expression))
         except ValueError as error:
             column = re.search(r"<input>:\d+:(\d+)", str(error))
             near = f" at column {column[1]}" if column else ""
@@ -60,25 +62,39 @@ class Condition:
         _check_names(f"field of {variable}", used, known)
 
     def __call__(self, args: Json, ctx: Context) -> bool:
-        who = ctx.caller
-        caller = who and {"id": who.id, "scopes": sorted(who.scopes), "timezone": who.timezone}
-        names = {"args": _plain(args), "caller": caller, "session_id": ctx.session_id}
-        if self._has_history:
-            names["total"] = lambda argument: _plain(ctx.total(argument))
-        verdict = self._program.execute(names)
+        try:
+            verdict = self._program.execute(self._names(args, ctx, int))
+        except TypeError:
+            # CEL will not add 60 to 40.5, and a model may send either for the same number.
+            verdict = self._in_doubles.execute(self._names(args, ctx, float))
         if not isinstance(verdict, bool):
             raise TypeError(f"{self._program.source!r} gave neither true nor false.")
         return verdict
 
+    def _names(self, args: Json, ctx: Context, whole: type) -> Json:
+        who = ctx.caller
+        caller = who and {"id": who.id, "scopes": sorted(who.scopes), "timezone": who.timezone}
+        names = {"args": _plain(args, whole), "caller": caller, "session_id": ctx.session_id}
+        if self._has_history:
+            names["total"] = lambda argument: _plain(ctx.total(argument), whole)
+        return names
 
-def _plain(value: object) -> object:
-    """A typed handler's arguments, as JSON data in which a Decimal is still a number."""
+
+def _double_literal(token: re.Match[str]) -> str:
+    text = token[0]
+    return f"{text}.0" if text.isdecimal() and int(text) < _EXACT_DOUBLES else text
+
+
+def _plain(value: object, whole: type) -> object:
+    """JSON data in which a Decimal is still a number, and an integer is of the type `whole`."""
+    if type(value) is int and abs(value) < _EXACT_DOUBLES:
+        return whole(value)
     if isinstance(value, dict):
-        return {key: _plain(inner) for key, inner in value.items()}
+        return {key: _plain(inner, whole) for key, inner in value.items()}
     if isinstance(value, list | tuple):
-        return [_plain(inner) for inner in value]
-    if isinstance(value, BaseModel) or is_dataclass(value):
-        return _plain(vars(value)) if hasattr(value, "__dict__") else to_jsonable_python(value)
+        return [_plain(inner, whole) for inner in value]
+    if isinstance(value, BaseModel):
+        return _plain(dict(value), whole)
     return float(value) if isinstance(value, Decimal) else to_jsonable_python(value)
 
 

@@ -20,9 +20,9 @@ def handler_from(http: Json, place: Place, base_url: str | None) -> HttpHandler 
     url = http["url"]
     if base_url is not None:
         url = _without_origin(url)  # a variable in it is then not needed
-    url = _expand(url, place.at("url"), secrets)
+    url = expand(url, place.at("url"), secrets)
     headers = {
-        name: _expand(value, place.at("headers", name), secrets)
+        name: expand(value, place.at("headers", name), secrets)
         for name, value in http.get("headers", {}).items()
     }
     errors = [
@@ -52,7 +52,7 @@ def _without_origin(url: str) -> str:
     return url[origin.end() :] if origin else url
 
 
-def _expand(text: str, place: Place, secrets: list[str]) -> str:
+def expand(text: str, place: Place, secrets: list[str]) -> str:
     def look_up(variable: re.Match[str]) -> str:
         name = variable[1]
         # A secret that was read from a file often ends in a line break.

@@ -1,5 +1,6 @@
 """Makes the tools of a contract file."""
 
+import inspect
 from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
@@ -69,7 +70,7 @@ def _tool(contract: Json, place: Place, base_url: str | None) -> Tool[..., Any] 
         place.at("run").fail("This is only for a handler. Remove it.")
     if not (function and "name" in options and place.at("parameters").is_sound):
         return None
-    if parameters is None and isinstance(function, HttpHandler):
+    if parameters is None and _takes_any_name(function):
         parameters = {"type": "object", "properties": {}}
     run = part("run", lambda value, _: value)
     tool = Tool(function, parameters=parameters, run=run, policies=listed, **options)
@@ -86,6 +87,14 @@ def _tool(contract: Json, place: Place, base_url: str | None) -> Tool[..., Any] 
             with here.catching():
                 _check_fit(policy, tool, names if parameters else None, here)
     return tool
+
+
+def _takes_any_name(function: Callable[..., Any]) -> bool:
+    """Then it has no type hints from which a schema could come."""
+    try:
+        return inspect.getfullargspec(function).varkw is not None
+    except TypeError:  # a built-in with no signature
+        return True
 
 
 def _check_fit(

@@ -87,7 +87,7 @@ class File:
         line = "".join(self._text.splitlines()[number : number + 1])
         if re.match(r" *[\t\xa0\u3000]", line):
             return f"{message}. Indent with plain spaces, not tabs or other blanks."
-        if re.search(r"[{\[].*[^\s\"'\[{]\{", line):
+        if "flow" in str(error.context) and re.search(r"[\w$/]\{", line):
             return f"{message}. Put quotes around a value with {{braces}}."
         return f"{message}."
 
