@@ -64,10 +64,8 @@ class Client:
         redirects, before = 0, _in_flight.set(secrets)
         try:
             while True:
-                lines = [(name.encode(), value.encode()) for name, value in headers.items()]
-                outgoing = httpx2.Request(
-                    method, url, headers=lines, content=content, extensions=extensions
-                )
+                outgoing = _outgoing(method, url, headers, content)
+                outgoing.extensions = extensions
                 incoming = await transport.handle_async_request(outgoing)
                 status, body = incoming.status_code, await _read(incoming, max_bytes)
                 target = _redirect(method, url, incoming) if 300 < status < 400 else None
@@ -88,8 +86,26 @@ class Client:
         if origin not in self._transports:
             size = CONNECTIONS_PER_ORIGIN
             limits = httpx2.Limits(max_connections=size, max_keepalive_connections=size)
-            self._transports[origin] = httpx2.AsyncHTTPTransport(limits=limits, proxy=_proxy(url))
+            try:
+                transport = httpx2.AsyncHTTPTransport(limits=limits, proxy=_proxy(url))
+            except (ImportError, OSError, ValueError, httpx2.InvalidURL) as error:
+                raise ToolError(
+                    f"The proxy or TLS settings do not work ({type(error).__name__}).",
+                    "Nothing was sent. Tell the user.",
+                ) from None
+            self._transports[origin] = transport
         return self._transports[origin]
+
+
+def _outgoing(
+    method: str, url: httpx2.URL, headers: dict[str, str], content: bytes | None
+) -> httpx2.Request:
+    """Given a stream, httpx2 skips its costly work on the headers, so they are completed here."""
+    headers = {"host": url.netloc.decode(), **headers}
+    if content is not None or method in ("POST", "PUT", "PATCH"):
+        headers["content-length"] = str(len(content or b""))
+    lines = [(name.encode(), value.encode()) for name, value in headers.items()]
+    return httpx2.Request(method, url, headers=lines, stream=httpx2.ByteStream(content or b""))
 
 
 def _origin(url: httpx2.URL) -> _Origin:

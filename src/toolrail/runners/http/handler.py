@@ -17,7 +17,7 @@ from toolrail.runners.http.bodies import Body
 from toolrail.runners.http.secrets import Secrets
 from toolrail.runners.http.styles import Parameter
 from toolrail.runners.http.template import Request, Template
-from toolrail.runners.http.tokens import ClientCredentials, Send
+from toolrail.runners.http.tokens import ClientCredentials
 
 if TYPE_CHECKING:
     from toolrail.runners.http.pools import Pool
@@ -94,12 +94,12 @@ class HttpHandler:
         self, request: Request, pool: "Pool", clock: Clock, call: Call | None
     ) -> Any:
         timeout = call.tool.timeout if call else REMOTE_TIMEOUT
-        send = partial(pool.client.send, timeout=timeout, max_bytes=self._max_bytes)
         if self._credentials is None:
-            response, secrets = await send(request, self._secrets), self._secrets
+            secrets = self._secrets
+            response = await pool.client.send(request, secrets, timeout, self._max_bytes)
         else:
-            response, secrets = await self._signed(request, self._credentials, send, pool, clock)
-        if call and getattr(call, "debug", False):
+            response, secrets = await self._signed(request, self._credentials, pool, clock, timeout)
+        if call and call.debug:
             call.notice("response", **answers.for_debugging(response, secrets))
         writes = call.tool.writes if call else self.method not in ("GET", "HEAD")
         return answers.interpret(response, self._errors, secrets, writes, clock.now())
@@ -108,14 +108,15 @@ class HttpHandler:
         self,
         request: Request,
         credentials: ClientCredentials,
-        send: Send,
         pool: "Pool",
         clock: Clock,
+        timeout: float,
     ) -> tuple[Response, Secrets]:
         """A 401 means that nothing was done, so even a write can go again with a new token."""
+        send = partial(pool.client.send, timeout=timeout, max_bytes=self._max_bytes)
         tokens = pool.tokens[credentials]
         for _ in range(2):
-            token = await tokens.get(credentials, send, clock)
+            token = await tokens.get(credentials, send, clock, timeout)
             last, secrets = self._with_token
             if token != last:
                 secrets = Secrets([*self._secrets.values, token, last])

@@ -25,9 +25,10 @@ class Secrets:
 
     @cached_property
     def _forms(self) -> list[bytes]:
-        forms = {form.encode() for value in self.values for form in _spellings(value)}
+        forms = {form for value in self.values for form in _spellings(value)}
+        forms |= {json.dumps(form, ensure_ascii=False)[1:-1] for form in forms}  # JSON in JSON
         # Longest first, since one secret may hold another.
-        return sorted(forms, key=len, reverse=True)
+        return sorted(map(str.encode, forms), key=len, reverse=True)
 
     def occur_in(self, content: bytes) -> bool:
         return any(map(content.__contains__, self._forms))

@@ -50,7 +50,9 @@ class TokenCache:
         self._token: Token | None = None
         self._failure: ToolError | None = None
 
-    async def get(self, credentials: ClientCredentials, send: Send, clock: Clock) -> str:
+    async def get(
+        self, credentials: ClientCredentials, send: Send, clock: Clock, timeout: float
+    ) -> str:
         """Calls that wait together share one fetch, and its failure."""
         known_failure = self._failure
         async with self._lock:
@@ -58,7 +60,7 @@ class TokenCache:
                 if self._failure is not None and self._failure is not known_failure:
                     raise self._failure
                 try:
-                    self._token = await _fetch(credentials, send, clock)
+                    self._token = await _fetch(credentials, send, clock, timeout)
                 except ToolError as error:
                     # Never a RemoteError: the tool's own request has not left.
                     self._failure = ToolError(
@@ -75,12 +77,17 @@ class TokenCache:
             self._token = None
 
 
-async def _fetch(credentials: ClientCredentials, send: Send, clock: Clock) -> Token:
+async def _fetch(credentials: ClientCredentials, send: Send, clock: Clock, timeout: float) -> Token:
     asked_at = clock.monotonic()
-    for request in credentials.requests:
-        response = await send(request, credentials.secrets)
-        if response.status not in (400, 401):
-            break
+    try:
+        # Past the call's own timeout, a write that never left would count as unknown.
+        async with asyncio.timeout(timeout / 3):
+            for request in credentials.requests:
+                response = await send(request, credentials.secrets)
+                if response.status not in (400, 401):
+                    break
+    except TimeoutError:
+        raise ToolError("The token endpoint gave no answer in time.", retryable=True) from None
     if not 200 <= response.status < 300:
         raise ToolError(
             f"The token endpoint answered HTTP {response.status}.",

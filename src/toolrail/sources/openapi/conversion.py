@@ -90,6 +90,10 @@ class _Conversion:
         if not base and (subtypes := self._schemas.subtypes(reference)):
             tag = target["discriminator"]
             return {"anyOf": [self._branch({"$ref": subtype}, tag) for subtype in subtypes]}
+        if base and self._name in self._schemas.branch_names(target):
+            # A branch that extends its own union takes the shared fields, not the choice again.
+            shared = {key: value for key, value in target.items() if key not in UNIONS}
+            return {"allOf": [self.convert(shared, hidden)]}
         shown = hidden - self._schemas.read_only(target) if hidden else hidden
         if shown and shown & {*dict(self._schemas.fields(target)), *self._schemas.required(target)}:
             # Only here are these fields read-only, so the shared definition will not do.

@@ -73,6 +73,12 @@ class Schemas:
                     heirs.setdefault(base["$ref"], []).append(_COMPONENTS + name)
         return heirs
 
+    def branch_names(self, schema: Any) -> list[str]:
+        if not isinstance(schema, dict) or "discriminator" not in schema:
+            return []
+        branches = (branch for keyword in UNIONS for branch in schema.get(keyword) or ())
+        return [self.name(branch["$ref"]) for branch in branches if "$ref" in branch]
+
     def tags(self, branch: Json, discriminator: Json) -> list[str]:
         """The values of the discriminating property that choose this branch."""
         name = self.name(branch["$ref"])

@@ -1,0 +1,145 @@
+"""Names, choice, servers, references to files, and settings."""
+
+import json
+
+import pytest
+
+from tests.sources.openapi.support import TEXT, document, fields, operation, ref, tools, with_body
+from toolrail import Engine, load
+from toolrail.core.errors import DefinitionError
+from toolrail.sources.openapi import tools_from
+
+SHOP = document(
+    {
+        "/pets": {
+            "get": {"tags": ["pets"], "summary": "List pets.", "description": "Newest first."},
+            "post": {"operationId": "get_pets", "tags": ["pets"], "deprecated": True},
+        },
+        "/orders/{id}": {"head": {"tags": ["orders"]}, "delete": {"operationId": "get_pets"}},
+    }
+)
+HEALTHY = {"/health": {"get": {}}}
+
+
+def saved(path, data):
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(json.dumps(data), encoding="utf-8")
+    return path
+
+
+def test_names_effects_and_descriptions(server):
+    assert [(tool.name, tool.effect, tool.description) for tool in tools(SHOP, server)] == [
+        ("get_pets_3", "read", "List pets.\n\nNewest first."),
+        ("get_pets", "write", "Deprecated. POST /pets"),
+        ("head_orders_id", "read", "HEAD /orders/{id}"),
+        ("get_pets_2", "write", "DELETE /orders/{id}"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("choice", "names"),
+    [
+        ({"tags": ["orders"]}, ["head_orders_id"]),
+        ({"tags": "pets", "methods": ["GET"]}, ["get_pets_3"]),
+        ({"names": ["get_pets"]}, ["get_pets"]),
+    ],
+)
+def test_operations_are_chosen(server, choice, names):
+    assert [tool.name for tool in tools(SHOP, server, **choice)] == names
+
+
+def test_a_misspelt_choice_is_a_mistake(server):
+    with pytest.raises(DefinitionError, match=r"no tag 'pet'\. Did you mean 'pets'"):
+        tools(SHOP, server, tags=["pet"])
+
+
+@pytest.mark.parametrize(
+    ("url", "base", "path"),
+    [
+        ("http://127.0.0.1:{port}/{version}/", None, "/v2/things"),
+        ("http://127.0.0.1:{port}/v1", "", "/things"),
+        ("/{version}", "", "/v2/things"),
+        ("/v1", "/proxy/", "/proxy/things"),
+    ],
+)
+async def test_servers(server, url, base, path):
+    variables = {"port": {"default": server.server_port}, "version": {"default": "v2"}}
+    data = document(operation(servers=[{"url": url, "variables": variables}]))
+    (tool,) = tools_from(data, "api.yaml", None if base is None else server.url + base)
+    await tool()
+    assert server.requests[0].path == path
+
+
+@pytest.mark.parametrize(
+    ("data", "words"),
+    [
+        ({"swagger": "2.0"}, "Swagger 2.0. Convert it"),
+        ({"openapi": "4.0.0"}, "Only 3.0 and 3.1"),
+        (SHOP, "Pass base_url"),
+    ],
+)
+def test_a_document_that_cannot_be_used_says_why(tmp_path, data, words):
+    with pytest.raises(DefinitionError, match=words):
+        load(saved(tmp_path / "api.json", data))
+
+
+@pytest.mark.parametrize(
+    ("paths", "reason"),
+    [
+        (with_body(fields(a=TEXT), "application/xml"), "application/xml"),
+        (with_body(ref("Missing")), "leads nowhere"),
+        (with_body(fields(a=ref("Loop"))), "leads back to itself"),
+        (with_body({"$ref": "../outside.json"}), "leaves the document's folder"),
+        (with_body({"$ref": "link.json"}), "leaves the document's folder"),
+        (with_body({"$ref": "SERVER/pet.json"}), "is a URL"),
+        (with_body(fields(a={"type": "text"})), "invalid at /properties/a/type"),
+        (operation(parameters=[{"name": "a", "in": "body"}]), "OpenAPI 3 does not have"),
+        (operation(parameters=[{"in": "query"}]), "not valid OpenAPI"),
+    ],
+)
+def test_an_unsupported_operation_costs_only_itself(tmp_path, server, caplog, paths, reason):
+    paths = json.loads(json.dumps(paths).replace("SERVER", server.url))
+    data = document(paths | HEALTHY, schemas={"Loop": ref("Loop")})
+    path = saved(tmp_path / "api" / "api.json", data)
+    (path.parent / "link.json").symlink_to(saved(tmp_path / "outside.json", fields(a=TEXT)))
+    loaded = load(path, server.url)
+    assert list(Engine(loaded).tools) == ["get_health"]
+    assert [(name, reason in why) for name, why in loaded.skipped] == [("op", True)]
+    assert (caplog.text.count(reason), server.requests) == (1, [])
+
+
+async def test_references_lead_to_files_in_the_folder(tmp_path, server):
+    pet = fields(name={"$ref": "#/Name"}, kind={"$ref": "../api.json#/components/schemas/Name"})
+    saved(tmp_path / "parts" / "pet.json", {"Pet": pet, "Name": TEXT})
+    saved(tmp_path / "parts" / "things.json", with_body({"$ref": "pet.json#/Pet"})["/things"])
+    data = document({"/things": {"$ref": "parts/things.json"}}, schemas={"Name": {"enum": ["cat"]}})
+    async with Engine(load(saved(tmp_path / "api.json", data), server.url)) as engine:
+        assert (await engine.call("op", {"name": "Tom", "kind": "cat"})).ok
+        assert (await engine.call("op", {"kind": "Tom"})).error.fields == ("kind",)
+
+
+def test_an_overlay_goes_over_the_documents_own_settings(tmp_path, server):
+    own = {"effect": "read", "policies": {"timeout": "2s", "retry": {"max_attempts": 4}}}
+    data = document(operation("post", **{"x-toolrail": own}) | HEALTHY)
+    overlay = {
+        "defaults": {"scopes": ["shop"]},
+        "operations": {"op": {"name": "search", "policies": {"timeout": "3s"}}},
+    }
+    search, health = tools(data, server, overlay=saved(tmp_path / "overlay.json", overlay))
+    assert (search.name, search.effect, search.timeout) == ("search", "read", 3)
+    assert [policy.attempts for policy in search.policies] == [4]
+    assert search.scopes == health.scopes == {"shop"}
+
+
+@pytest.mark.parametrize(
+    ("overlay", "words"),
+    [
+        ({"operations": {"get_pet": {}}}, "Did you mean 'get_pets'"),
+        ({"default": {}}, "Did you mean 'defaults'"),
+        ({"defaults": {"efect": "read"}}, "overlay.json: defaults.*Did you mean 'effect'"),
+        ({"auth": {"key": "${TOOLRAIL_TEST_UNSET}"}}, "TOOLRAIL_TEST_UNSET is not set"),
+    ],
+)
+def test_a_mistake_in_an_overlay_is_named(tmp_path, server, overlay, words):
+    with pytest.raises(DefinitionError, match=words):
+        tools(SHOP, server, overlay=saved(tmp_path / "overlay.json", overlay))
