@@ -132,3 +132,26 @@ async def test_a_name_that_never_ends_stops_growing():
     turn = await Engine([]).session().respond([{"choices": [{"delta": d}]} for d in deltas])
     assert codes(turn) == ["unknown_tool"]
     assert len(turn.messages[0]["tool_calls"][0]["function"]["name"]) == 512
+
+
+@pytest.mark.parametrize("leaves", [False, True])
+async def test_closing_waits_for_a_write_under_way(store_url, leaves):
+    log, gate = [], asyncio.Event()
+
+    @tool(effect="write")
+    async def pay() -> None:
+        log.append("started")
+        await gate.wait()
+        log.append("paid")
+
+    engine = Engine([pay], store_url)
+    paying = asyncio.create_task(engine.call("pay"))
+    await until(lambda: log)
+    if leaves:
+        paying.cancel()
+    closing = asyncio.create_task(engine.aclose())
+    assert not (await asyncio.wait([closing], timeout=0.02))[0]
+    gate.set()
+    await closing
+    assert log == ["started", "paid"]
+    await asyncio.wait([paying])

@@ -60,6 +60,7 @@ class FunctionParameters(Parameters):
         traits = self._hints.traits
         self._validator = self._hints.adapter.validator
         self._plain = traits <= _PLAIN_TRAITS
+        self._takes_floats = any(p.annotation not in (str, int, bool) for p in signature.parameters)
         self._generates = "default_factory" in traits
         doubts = sorted({_DOUBTFUL_TEXT[trait] for trait in traits & _DOUBTFUL_TEXT.keys()})
         self._doubtful = re.compile("|".join(doubts)).search if doubts else None

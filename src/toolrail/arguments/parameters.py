@@ -28,6 +28,7 @@ class Parameters(ABC):
 
     def __init__(self, tool: "Tool[..., object]", signature: Signature, limits: Limits) -> None:
         self._limits = limits
+        self._takes_floats = True
         self.context_name = signature.context_name
         """The parameter that the engine fills with a Context."""
         self.description: str = (
@@ -51,7 +52,7 @@ class Parameters(ABC):
             LongJob: Only if `hurried`.
         """
         text = raw if type(raw) is str else as_text(raw, self._limits)
-        data = read_strictly(text, self._limits)
+        data = read_strictly(text, self._limits, self._takes_floats)
         if data is not None:
             values = self._accept(data, text)
             if values is not None:

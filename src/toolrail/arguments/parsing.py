@@ -60,7 +60,7 @@ def as_text(raw: object, limits: Limits) -> str:
         raise unparsable("they hold a value that has no JSON form") from None
 
 
-def read_strictly(text: str, limits: Limits) -> Json | None:
+def read_strictly(text: str, limits: Limits, takes_floats: bool = True) -> Json | None:
     """The object, if the text is flawless JSON for one and all its numbers fit a float.
 
     Refuses text that is past a limit.
@@ -85,6 +85,8 @@ def read_strictly(text: str, limits: Limits) -> Json | None:
     depth = limits.argument_depth
     if len(encoded) > 2 * depth and nests_deeper(encoded, depth):
         raise too_deep(limits)
+    if not takes_floats:  # validation will refuse any, finite or not
+        return data
     # jiter reads 1e400 as infinity. A float overflows only by its exponent or by sheer length.
     digits = encoded.translate(_OUTLINE, b"+")
     if (digits.rfind(b"0e000") >= 0 or digits.find(_LONG_NUMBER) >= 0) and _overflows(data):

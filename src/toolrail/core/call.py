@@ -36,7 +36,6 @@ class Step(NamedTuple):
 class Origin:
     """The caller and session that calls are made for."""
 
-    dry_run = False
     versions: dict[str, str] | None = None
     """The version of each tool that its session keeps, once that is known."""
 
@@ -50,6 +49,7 @@ class Origin:
         if caller is not None and not isinstance(caller, Caller):
             raise DefinitionError(f"A caller is Caller(id, scopes), got {caller!r:.80}.")
         self.services = services
+        self.dry_run = False
         self.caller = caller
         self.session_id = session_id
         self.deps = deps
@@ -85,15 +85,14 @@ class _MintedId:
 class Call:
     """What a policy is given. It passes the call on, or answers with `succeed` or `fail`."""
 
-    # Class-level defaults keep the common call down to a few assignments.
+    # What most calls never touch has its default here, to save memory. The rest is set in
+    # `__init__`, since an attribute with a default on its class is slower to reach.
     id = cast(str, _MintedId())
     arguments: Json
     """Validated Python values, as the tool will get them."""
-    arguments_json: str | None = None
     repairs: tuple[str, ...] = ()
     cut: bool = False
     """The provider's response ended inside this call."""
-    turn: TurnState | None = None
     nested: bool = False
     """Its result goes into another call's, which is shaped in its place."""
     debug: bool = False
@@ -102,7 +101,6 @@ class Call:
     """Collects its notices, in debug mode."""
     dry_run: bool = False
     """The tool will not run, and nothing may be stored."""
-    position: int = 0
     key: str | None = None
     """Its identity in the ledger, if it can be handed in again."""
     sent_id: str | None = None
@@ -118,8 +116,6 @@ class Call:
     entry_id: str | None = None
     """The ledger entry whose outcome this call's result tells."""
     history: Callable[[], list[Step]] | None = None
-    attempts: int = 0
-    """How many times the tool has been started."""
     cost: float = 0.0
     """What the tool has reported through `ctx.charge`, over all attempts."""
     confidence: float | None = None
@@ -140,6 +136,11 @@ class Call:
         self.raw = raw
         """The arguments that will be validated. A policy may rewrite them before that."""
         self.origin = origin
+        self.arguments_json: str | None = None
+        self.turn: TurnState | None = None
+        self.position = 0
+        self.attempts = 0
+        """How many times the tool has been started."""
 
     @property
     def caller(self) -> Caller | None:
@@ -162,10 +163,7 @@ class Call:
     def answer(self, value: Any, content: str) -> Result:
         """Answer with a value whose JSON text is already at hand."""
         result = Result(self.tool.name, self.id, self.arguments_json, value, content)
-        if self.repairs:
-            result.repairs = self.repairs
-        if self.tool.version:
-            result.version = self.tool.version
+        result.repairs, result.version = self.repairs, self.tool.version
         return result
 
     def emit(self, event_type: Callable[..., Event], *fields: Any) -> None:

@@ -58,7 +58,7 @@ class ToolError(Exception):
         self.message = message
         self.hint = hint
         self.retryable = retryable
-        self.retry_after = retry_after
+        self.retry_after = retry_after if retry_after and retry_after > 0 else None
 
 
 def text_of(error: ToolError) -> str:

@@ -57,24 +57,6 @@ class Image:
 class Result:
     """One call's value or failure. `content` is the text for the model."""
 
-    # Class-level defaults keep the common result down to a few assignments.
-    error: Failure | None = None
-    version: str | None = None
-    """That of the tool that answered, if it has one."""
-    degraded: bool = False
-    """The value is stale, substituted or doubtful, and `content` says so."""
-    replayed: bool = False
-    """The tool did not run now: this is the stored result of an earlier run."""
-    repairs: tuple[str, ...] = ()
-    """The kind of each repair that the arguments needed."""
-    images: tuple[Image, ...] = ()
-    notes: tuple[str, ...] = ()
-    """Sentences that the model reads beside the value, such as why it is degraded."""
-    earlier: "Result | None" = None
-    """The result of the earlier call that this refusal points to."""
-    debug: "Sequence[Notice]" = ()
-    """Under `Debug`: each step of the call, for the developer alone."""
-
     def __init__(
         self, name: str, call_id: str, arguments_json: str | None, value: Any, content: str
     ) -> None:
@@ -83,6 +65,22 @@ class Result:
         self.arguments_json = arguments_json
         self.value = value
         self.content = content
+        self.error: Failure | None = None
+        self.version: str | None = None
+        """That of the tool that answered, if it has one."""
+        self.degraded: bool = False
+        """The value is stale, substituted or doubtful, and `content` says so."""
+        self.replayed: bool = False
+        """The tool did not run now: this is the stored result of an earlier run."""
+        self.repairs: tuple[str, ...] = ()
+        """The kind of each repair that the arguments needed."""
+        self.images: tuple[Image, ...] = ()
+        self.notes: tuple[str, ...] = ()
+        """Sentences that the model reads beside the value, such as why it is degraded."""
+        self.earlier: Result | None = None
+        """The result of the earlier call that this refusal points to."""
+        self.debug: Sequence[Notice] = ()
+        """Under `Debug`: each step of the call, for the developer alone."""
 
     @property
     def ok(self) -> bool:

@@ -33,7 +33,7 @@ class Intake:
         self._held: list[Any] = []
 
     async def read(self, response: Any) -> Reader:
-        if isinstance(response, str | bytes):
+        if isinstance(response, (str, bytes)):
             raise TypeError("respond() takes decoded data, not text. Parse the JSON first.")
         try:
             if dialects.is_body(response):

@@ -1,6 +1,8 @@
 """The inside of an engine: its compiled tools, and what it lends to calls and policies."""
 
+import asyncio
 import threading
+import time
 from collections.abc import Awaitable, Callable, Coroutine, Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -32,6 +34,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+POLL_SECONDS = 0.005
 STRAGGLER_SECONDS = 1.0
 """How long closing waits for tools that have already timed out."""
 
@@ -51,6 +54,7 @@ class Runtime:
         self.events = Events()
         self.background = Background()
         self.stragglers = Background()
+        self.writing: set[Call] = set()
         self._lock = threading.RLock()
         self._shared: dict[Hashable, Any] = {}
         self._closers: list[Callable[[], Awaitable[object]]] = []
@@ -205,6 +209,7 @@ class Runtime:
         return result
 
     async def aclose(self) -> None:
+        await self._let_writes_end()
         await self.background.drain()
         await self.stragglers.drain(STRAGGLER_SECONDS)
         await self.background.drain()  # what the stragglers' results have set off
@@ -219,6 +224,13 @@ class Runtime:
             faults.report("Some outcomes were never recorded, and will be listed as unknown", error)
         await self.store.aclose()
         await self.events.aclose()
+
+    async def _let_writes_end(self) -> None:
+        """They may be on any loop, even one that has stopped, so the wait is bounded."""
+        seconds = max((call.tool.timeout for call in self.writing.copy()), default=0)
+        end = time.monotonic() + seconds + STRAGGLER_SECONDS
+        while self.writing and time.monotonic() < end:
+            await asyncio.sleep(POLL_SECONDS)
 
 
 def _as_tools(tools: Iterable[Callable[..., Any]]) -> list[Tool[..., Any]]:

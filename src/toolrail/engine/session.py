@@ -27,8 +27,6 @@ if TYPE_CHECKING:
 class Session:
     """Make one with `Engine.session`."""
 
-    _pins: "Pins | None" = None
-
     def __init__(
         self, runtime: Runtime, id: str, caller: Caller | None, deps: Any, dry_run: bool
     ) -> None:
@@ -39,6 +37,7 @@ class Session:
         if dry_run or runtime.dry_run:
             self._origin.dry_run = True
         self._block: Transaction | None = None
+        self._pins: Pins | None = None
         if runtime.versions is not None:
             from toolrail.engine.pins import Pins
 

@@ -56,7 +56,7 @@ class Steps:
     def final(self, calls: list[ModelCall]) -> list[Step]:
         """A step for each call, keeping the early starts that still hold."""
         self.has_write = False
-        steps = list(map(self._step, range(len(calls)), calls))
+        steps = [self._step(position, sent) for position, sent in enumerate(calls)]
         if self._early:
             first_write = next(
                 (n for n, (route, _) in enumerate(steps) if route.ordered), len(steps)
@@ -102,7 +102,8 @@ class Steps:
         if self._runtime.events.subscriptions and position >= self._announced:
             self._announced = position + 1
             call.emit(Preparing)
-        self.has_write |= route.ordered
+        if route.ordered:
+            self.has_write = True
         return route, call
 
 

@@ -89,6 +89,7 @@ class Ledger:
     async def _deliver(self, call: Call, proceed: Handler) -> Result:
         """A turn delivers its outcomes together, when it ends. A lone call does so here."""
         heard = False
+        self._host.writing.add(call)
         try:
             result = await proceed(call)
             heard = result.error is None or result.error.code != "outcome_unknown"
@@ -96,6 +97,7 @@ class Ledger:
         except StoreError as error:
             return answers.store_down(call, faults.report("The ledger is out of reach", error))
         finally:
+            self._host.writing.discard(call)
             if call.concluded is not None:
                 if not heard:
                     taking_back = (ledger.take_back, call.concluded, self._host.terms())

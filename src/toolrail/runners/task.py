@@ -17,13 +17,12 @@ from toolrail.runners.base import Job, Outcome
 
 
 class TaskRunner:
-    slots: Slots | None = None
-    on_loop = True
-
     def __init__(
         self, function: Callable[..., Any], context_name: str | None, grace: float
     ) -> None:
         self.grace: float | None = grace
+        self.slots: Slots | None = None
+        self.on_loop = True
         self._function = function
         self._context_name = context_name
 
