@@ -78,6 +78,10 @@ def loading(path: Path, url: str) -> dict[str, Any]:
         return json.loads(text) if path.suffix == ".json" else yaml.load(text, yaml.CSafeLoader)
 
     data = read()
+    try:
+        FastMCP.from_openapi(data, client=client)
+    except ValueError as error:
+        sys.exit(f"FastMCP cannot load {path.name}: {error!s:.200}")
     contenders: dict[str, Callable[[], object]] = {
         "toolrail": lambda: load(path, url),
         "toolrail_with_engine": lambda: Engine(load(path, url)),
@@ -160,15 +164,16 @@ async def measure(path: Path) -> dict[str, Any]:
     assert server.stdin and server.stdout
     try:
         url = f"http://127.0.0.1:{int(await server.stdout.readline())}"
+        loads = loading(path, url)
         calls = {method: await overhead(method, url) for method in ("GET", "POST")}
-        return {"calls": calls, "loading": loading(path, url)}
+        return {"loading": loads, "calls": calls}
     finally:
         server.stdin.close()
         await server.wait()
 
 
 def main() -> int:
-    logging.disable(logging.WARNING)
+    logging.disable(logging.ERROR)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(sys.argv[1] if sys.argv[1:] else Path(folder, "made-up.yaml"))
         if not sys.argv[1:]:

@@ -29,8 +29,6 @@ def translated(node: Json) -> Json:
             schema[exclusive] = schema.pop(bound)
     if type(schema.get("required")) is bool:  # a habit from parameters, with no meaning here
         del schema["required"]
-    if schema.get("enum") == []:  # a generator's slip, which would leave no value to send
-        del schema["enum"]
     if type(schema.get("items")) is list:
         schema["prefixItems"] = schema.pop("items")
     if is_file(schema):
