@@ -96,6 +96,12 @@ def test_fields_that_come_and_go():
     assert changes(made(output=old), made()) == [(True, "the output schema was removed")]
 
 
+def test_names_that_a_pattern_allowed():
+    closed = {"additionalProperties": False}
+    found = changes(made(closed | {"patternProperties": {"^x": {}}}), made(closed))
+    assert found[0] == (True, "the input no longer allows unlisted fields")
+
+
 def test_declarations():
     assert changes(made(effect="read"), made(idempotent=True, scopes=["pay"])) == [
         (True, "effect changed from read to write"),
@@ -123,3 +129,10 @@ def test_each_old_version_is_compared_with_its_successor():
     assert changes([one, two], [made(version="1.1"), two]) == []
     broken = [(True, "effect changed from none to read")]
     assert changes([one, two], [two]) == changes([one], [one, two]) == broken
+
+
+def test_a_change_in_a_union_is_told_of_its_own_branch():
+    union = "anyOf: [{type: object, properties: {v: {type: integer}}}, %s]"
+    branch = "{type: object, properties: {v: {type: string, maxLength: %d}}}"
+    old, new = (made(holding(union % (branch % length))) for length in (9, 3))
+    assert changes(old, new) == [(True, "parameter a.v: maxLength changed from 9 to 3")]

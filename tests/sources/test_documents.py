@@ -64,7 +64,10 @@ def test_encodings_and_line_ends(parse, name, encoding):
         ("a: 1\nb: 2\na: 3", ":3: the key 'a' appears twice"),
         ("a: 1\nb: café".encode("cp1252"), ":2: this is not UTF-8 text"),
         (codecs.BOM_UTF16_LE + b"a", "this is not UTF-16"),
-        ("a:\n\tb: 1", "Indent with plain spaces"),
+        ("a:\n\tb: 1", "Indent with spaces"),
+        ("a:\xa01\nb: 2", "no-break"),
+        ("a：1\nb: 2", "full-width colon"),
+        ("```yaml\na: 1", "Markdown fence"),
         ("a: 1\nb: \x07", ":2: YAML does not allow the character U.0007"),
         ("a: {b: Bearer ${KEY}}", "Put quotes around"),
         ("once: {{id}}", "a key must be text"),
@@ -98,6 +101,7 @@ def layers(count, wrap):
 
 HOSTILE = {
     "aliases": layers(30, lambda alias: f"[{', '.join([alias] * 9)}]"),
+    "many small values": layers(7, lambda alias: f"[{', '.join([alias] * 9)}]"),
     "merges": layers(30, lambda alias: f"{{<<: [{', '.join([alias] * 9)}]}}"),
     "a chain of aliases": layers(5000, lambda alias: f"[{alias}]"),
     "long text": f"a: &a {'x' * 10**6}\nb: [{'*a, ' * 100}]",

@@ -78,4 +78,8 @@ def _explain(error: ValidationError, schema: Json) -> str:
     wanted = ", or ".join(_TYPE_WORDS.get(kind, kind) for kind in kinds)
     if schema is DEFINITIONS["schema"]:
         wanted = "a schema, such as {type: string}"
+    if error.instance is None:
+        return f"It has no value. Give {wanted}, or remove it."
+    if isinstance(error.instance, str) and error.instance.isdecimal():
+        return f"Expected {wanted}. Remove the quotes."
     return f"Expected {wanted}.{' Put it in quotes.' if kinds == ['string'] else ''}"

@@ -24,24 +24,26 @@ class Place:
     keys: Keys = (0,)
     """The first is the number of the document."""
     mistakes: list[tuple["Place", str]] = field(default_factory=list)
+    _faulty: dict[object, bool] = field(default_factory=dict)
+    """For each place that holds a mistake, whether it is at that very place."""
 
     def at(self, *keys: str | int) -> "Place":
         return replace(self, keys=(*self.keys, *keys))
 
     def fail(self, message: str) -> None:
         self.mistakes.append((self, message))
+        for length in range(len(self.keys)):
+            self._faulty.setdefault((self.source, self.keys[:length]), False)
+        self._faulty[self.source, self.keys] = True
 
     @property
     def has_failed(self) -> bool:
-        return any(p.source is self.source and p.keys == self.keys for p, _ in self.mistakes)
+        return self._faulty.get((self.source, self.keys), False)
 
     @property
     def is_sound(self) -> bool:
         """No mistake has been found here or further in."""
-        return not any(
-            place.source is self.source and place.keys[: len(self.keys)] == self.keys
-            for place, _ in self.mistakes
-        )
+        return (self.source, self.keys) not in self._faulty
 
     @contextmanager
     def catching(self) -> Iterator[None]:
@@ -49,6 +51,8 @@ class Place:
             yield
         except DefinitionError as error:
             self.fail(str(error))
+        except OverflowError:
+            self.fail("The number is too large.")
 
     @property
     def position(self) -> tuple[str, int]:
@@ -73,7 +77,7 @@ class Place:
 
 
 def suggest(word: str, valid: Iterable[str]) -> str:
-    choices = list(valid)
+    choices, word = list(valid), word.lower()
     nearest = get_close_matches(word, choices, 1, 0.5) or [c for c in choices if word in c]
     if nearest:
         return f"Did you mean {nearest[0]!r}?"

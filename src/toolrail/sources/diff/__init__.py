@@ -87,12 +87,12 @@ def _schema_changes(old: Json, new: Json, is_output: bool) -> Iterator[tuple[boo
     first, second = shape_of(old), shape_of(new)
     narrowed, widened = Gaps().between(first, second), Gaps().between(second, first)
     removed = {gap.path for gap in narrowed if gap.kind == "field"}
-    required = {gap.path for gap in narrowed if gap.kind == "required"}
+    if not is_output:  # of a new required parameter, only that it is required is worth saying
+        needless = {Gap(gap.path, "field") for gap in narrowed if gap.kind == "required"}
+        widened = [gap for gap in widened if gap not in needless]
     changes: dict[str, bool] = {}
     for gaps, is_wider in ((narrowed, False), (widened, True)):
         for gap in gaps:
-            if gap.path in required and gap.kind == "field" and is_wider and not is_output:
-                continue
             if gap.path in removed and gap.kind != "field":
                 continue
             if gap.kind == "field":

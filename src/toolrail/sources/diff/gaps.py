@@ -77,8 +77,11 @@ class Gaps:
                 self._known[key] = list(self._compare(option, other, kind))
             if not self._known[key]:
                 return []
-            candidates.append(self._known[key])
-        return min(candidates, key=len)
+            gaps = self._known[key]
+            other_names = len(option.names.keys() ^ other.names.keys())
+            other_types = sum(gap.keyword == "type" or gap.kind == "values" for gap in gaps)
+            candidates.append((other_names, other_types, len(gaps), gaps))
+        return min(candidates)[-1]
 
     def _compare(self, first: Option, second: Option, kind: str) -> Iterator[Gap]:
         if second.members is not None:
@@ -104,7 +107,8 @@ class Gaps:
                 yield from self.between(first.child(name), second.child(name), f".{name}")
             else:
                 yield Gap(f".{name}", "field")
-        if first.child(_UNLISTED) and not second.child(_UNLISTED):
+        lost_patterns = "patternProperties" in first.keywords.keys() - second.keywords.keys()
+        if (first.child(_UNLISTED) or lost_patterns) and not second.child(_UNLISTED):
             yield Gap("", "unlisted")
         else:
             yield from self.between(first.child(_UNLISTED), second.child(_UNLISTED), ".*")

@@ -15,6 +15,13 @@ from toolrail.sources.documents import yaml_data
 from toolrail.sources.documents.yaml_data import MAX_BYTES
 
 _VALUE_KEYWORDS = ("enum", "const", "default", "example", "examples", "aliases")
+_CAUSES = (
+    (r"^ *\t", "Indent with spaces, not tabs."),
+    (r"(^ *|:)[\xa0\u3000]", "Replace the no-break or wide space near there with a plain one."),
+    (r"^[ \w-]+\uff1a", "Replace the full-width colon with a plain one and a space."),
+    (r"^```", "Remove the Markdown fence."),
+    (r"[\w$/]\{", "Put quotes around a value with {braces}."),
+)
 
 
 class File:
@@ -84,12 +91,10 @@ class File:
         message = f"{self.path}:{number + 1}: {error.problem}"
         if error.context_mark is not None and error.context_mark.line != number:
             message += f", {error.context} from line {error.context_mark.line + 1}"
-        line = "".join(self._text.splitlines()[number : number + 1])
-        if re.match(r" *[\t\xa0\u3000]", line):
-            return f"{message}. Indent with plain spaces, not tabs or other blanks."
-        if "flow" in str(error.context) and re.search(r"[\w$/]\{", line):
-            return f"{message}. Put quotes around a value with {{braces}}."
-        return f"{message}."
+        # A key that is not read as one is often noticed only on the next line.
+        lines = self._text.splitlines()[max(number - 1, 0) : number + 1]
+        causes = (fix for sign, fix in _CAUSES if any(re.search(sign, line) for line in lines))
+        return f"{message}. {next(causes, '')}".rstrip()
 
     def _restore_string_values(self) -> None:
         """In the schema of a string, `007` and `1.10` can only mean text."""

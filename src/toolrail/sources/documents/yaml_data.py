@@ -34,7 +34,7 @@ _NUMBER_STARTS = frozenset("+-.0123456789")
 _CORE = "tag:yaml.org,2002:"
 _TYPED_TAGS = {_CORE + name for name in ("int", "float", "bool", "null")}
 _TAGS = {None, "!", *_TYPED_TAGS, *(_CORE + name for name in ("str", "timestamp", "map", "seq"))}
-_PUNCTUATION = 4  # what a value takes in JSON besides its text
+_OVERHEAD = 64  # what a value takes in memory besides its text
 _MERGE = object()
 
 
@@ -47,25 +47,26 @@ def parse(text: str, spellings: Spellings) -> list[Any]:
     container: Any = documents
     key: Any = 0  # a list's next index; in a mapping, None while a key is due
     size = deepest = 0
+    whole_size = len(text)
     value: Any
 
     while (event := next_event()) is not None:
         kind = type(event)
         if kind is ScalarEvent:
             value = written = event.value
-            size += len(written) + _PUNCTUATION
+            size += len(written) + _OVERHEAD
             if event.tag is not None:
                 value = _plain(written) if _tag(event) in _TYPED_TAGS else written
             elif not event.style and (written in _WORDS or written[0] in _NUMBER_STARTS):
                 value = _plain(written)
             if event.anchor is not None:
-                _anchor(anchors, event, (value, written, len(written) + _PUNCTUATION, 0))
+                _anchor(anchors, event, (value, written, len(written) + _OVERHEAD, 0))
         elif kind is MappingStartEvent or kind is yaml.SequenceStartEvent:
             if event.tag is not None:
                 _tag(event)
             outer.append((container, key, event, size, deepest))
             container, key = ({}, None) if kind is MappingStartEvent else ([], 0)
-            size, deepest = size + _PUNCTUATION, len(outer)
+            size, deepest = size + _OVERHEAD, len(outer)
             if deepest > MAX_DEPTH:
                 raise _error(event, f"it is nested over {MAX_DEPTH} levels deep")
             continue
@@ -83,7 +84,7 @@ def parse(text: str, spellings: Spellings) -> list[Any]:
                 raise _error(event, f"*{event.anchor} names no anchor that ends before it")
             value, written, expanded, height = anchors[event.anchor]
             size, deepest = size + expanded, max(deepest, len(outer) + height)
-            if size > MAX_BYTES:
+            if (whole_size := whole_size + expanded) > MAX_BYTES:
                 raise _error(event, f"its aliases expand to over {MAX_BYTES >> 20} MiB")
             if deepest > MAX_DEPTH:
                 raise _error(event, f"its aliases nest over {MAX_DEPTH} levels deep")
