@@ -11,8 +11,6 @@ from toolrail.store.claims import look_up
 from .children import Report
 from .shop import Shop, summary
 
-DOUBLE_PAYMENT = "double payment"
-
 
 async def audit(shop: Shop, reports: list[list[Any]], report: Report) -> None:
     """Reports each broken invariant. Then it acts as the operator, and leaves nothing open."""
@@ -25,7 +23,7 @@ async def audit(shop: Shop, reports: list[list[Any]], report: Report) -> None:
         order = effect["order"]
         standing[order] += 1 if effect["kind"] == "pay" else -1
         if standing[order] not in (0, 1):
-            report("breach", DOUBLE_PAYMENT if standing[order] > 1 else "double undo")
+            report("breach", "double payment" if standing[order] > 1 else "double undo")
     if shop.scenario == "rollback" and any(standing.values()):
         report("breach", "rollback neither undone nor parked")
 

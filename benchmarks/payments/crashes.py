@@ -2,10 +2,7 @@
 
     cd benchmarks && python -m payments.crashes --kills 1000
 
-Prints JSON, and exits 1 if an invariant is broken. One case is counted apart, as
-`paid_twice_in_the_delivery_gap`: the process dies after a turn is recorded as delivered and
-before `respond` returns, and then the model is asked anew in place of the turn being resumed.
-The ledger cannot tell that from a deliberate repeat.
+Prints JSON, and exits 1 if an invariant is broken.
 """
 
 import argparse
@@ -13,7 +10,6 @@ import asyncio
 import itertools
 import json
 import random
-import statistics
 import sys
 import time
 from collections import Counter
@@ -21,10 +17,10 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
-from .audit import DOUBLE_PAYMENT, audit
+from .audit import audit
 from .bank import Bank, running_stub
 from .children import Child, Report
-from .killpoints import DELIVERY, KillPoints
+from .killpoints import KillPoints
 from .shop import NEW_TURNS, ORDERS, RECOVERIES, Shop
 from .stores import durable_stores, mourner
 
@@ -54,12 +50,10 @@ class Campaign:
             if self._counts["kills"] >= kills:
                 break
             self._trial(self._shop(scenario), kill, recovery)
-        gaps = [p[-1][1] - dict(p)[f"{DELIVERY}: committed"] for p in self._points.values()]
         return {
             **self._counts,
             "kill_points": {scenario: len(points) for scenario, points in self._points.items()},
             "kill_points_hit": len(self._covered),
-            "delivery_gap_ms": round(statistics.median(gaps) * 1000, 2),
             "breaches": self._breaches,
         }
 
@@ -68,7 +62,9 @@ class Campaign:
         chance = self._random
         for scenario, found in self._points.items():  # the worst first, so that any sample has them
             effects = [n for n, (name, _) in enumerate(found) if name.endswith(": after")]
+            returning = [n for n, (name, _) in enumerate(found) if name == "leave: committed"]
             yield from ((scenario, effects[-1], recovery) for recovery in RECOVERIES)
+            yield from ((scenario, returning[-1], recovery) for recovery in NEW_TURNS)
         points = [(name, n) for name, found in self._points.items() for n in range(len(found))]
         chance.shuffle(points)
         for round in itertools.count():
@@ -90,18 +86,15 @@ class Campaign:
             again = chance.randrange(len(self._points[shop.scenario]) // 2)
             lives[1:] = [(recovery, again), (chance.choice(RECOVERIES), None)]
         reports: list[list[Any]] = []
-        story, answered, in_gap, excused = [], False, False, False
+        story, answered = [], False
         for action, fatal in lives:
             if action in NEW_TURNS and answered:
                 action = "same turn"  # the model has its results, so a repeat would be deliberate
             elif action in NEW_TURNS:
                 shop.ask_model(reword=action == "reword")
-                excused |= in_gap
             latest, killed = self._live(shop, action, fatal)
             reports += latest
-            kinds = [kind for kind, _ in latest if kind != "point"]
             answered |= any(kind == "answered" and detail["results"] for kind, detail in latest)
-            in_gap |= kinds[-1:] == ["delivering"]
             reached = [detail[0] for kind, detail in latest if kind == "point"]
             story.append([action, fatal, reached[-1] if killed and reached else None])
             self._counts["kills"] += killed
@@ -111,8 +104,7 @@ class Campaign:
             self._covered.add((shop.scenario, kill))
         breaches = {breach for _, breach in Child(partial(audit, shop, reports)).finish()}
         self._counts["trials"] += 1
-        self._counts["paid_twice_in_the_delivery_gap"] += excused and DOUBLE_PAYMENT in breaches
-        if breaches := breaches - ({DOUBLE_PAYMENT} if excused else set()):
+        if breaches:
             about = {"scenario": shop.scenario, "reconciles": shop.reconciles, "story": story}
             self._breaches.append({"broken": sorted(breaches), **about})
 

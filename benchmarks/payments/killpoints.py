@@ -14,9 +14,6 @@ from toolrail.store.sql.writer import PRUNING
 
 from .children import Report
 
-DELIVERY = "leave"
-"""The store's work that records a turn's results as delivered."""
-
 
 class KillPoints:
     """Make one in a forked child only, as it changes the store's classes for good."""
@@ -51,8 +48,6 @@ class KillPoints:
         self.reach(f"{name}: begun")
         succeeded = do(tx, job)
         self.reach(f"{name}: about to commit")
-        if name == DELIVERY:
-            self._report("delivering")
         return succeeded
 
     def _put(self, put: Callable[..., None], tx: SqlTransaction, record: Any) -> None:

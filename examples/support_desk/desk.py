@@ -61,7 +61,9 @@ def desk_tools(shop: Shop, slow_orders: set[str]) -> list[Tool]:
         """Pay an order back, whole or in part."""
         get_order(order_id, ctx)
         (receipt,) = shop.query(
-            "INSERT INTO refunds (order_id, amount) VALUES (?, ?) RETURNING *", order_id, str(amount)
+            "INSERT INTO refunds (order_id, amount) VALUES (?, ?) RETURNING *",
+            order_id,
+            str(amount),
         )
         if order_id in slow_orders:
             await asyncio.sleep(BANK_SECONDS)
@@ -95,4 +97,12 @@ def desk_tools(shop: Shop, slow_orders: set[str]) -> list[Tool]:
             raise ToolError(f"{sku} is out of stock.")
         return reserved[0]
 
-    return [get_order, list_orders, track_parcel, loyalty_points, refund, cancel_order, reserve_item]
+    return [
+        get_order,
+        list_orders,
+        track_parcel,
+        loyalty_points,
+        refund,
+        cancel_order,
+        reserve_item,
+    ]

@@ -30,9 +30,9 @@ __all__ = [
     "ToolError",
     "Turn",
     "lint",
+    "load",
     "load_mcp",
     "load_mcp_sync",
-    "load",
     "read_result",
     "tool",
 ]

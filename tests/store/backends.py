@@ -13,8 +13,7 @@ from typing import Any
 
 from toolrail.core.clock import Clock
 from toolrail.store import open_store
-from toolrail.store.base import Store
-from toolrail.store.base import Transaction
+from toolrail.store.base import Store, Transaction
 from toolrail.store.records import TurnRecord
 
 PRELUDE = """

@@ -71,12 +71,17 @@ class Journal:
         try:
             if runtime.owed.backlog:  # an outcome can be delivered only once it is on record
                 await runtime.owed.pay()
-            news = await self._run(turns.leave, self.record, delivered, lost, awaited, terms)
+            leaving = (self.record, delivered, lost, awaited, runtime.store.holder, terms)
+            news = await self._run(turns.leave, *leaving)
         except StoreError as error:
             faults.report("The store could not record a turn", error)
             runtime.owed.add(self.record.conversation, ledger.deliver, delivered, terms)
             runtime.owed.add(self.record.conversation, ledger.lose, lost, terms)
             return []
+        if delivered and terms.shared:
+            # Only once `respond` has returned: a crash before that must not count as a delivery.
+            confirming = (self.record.conversation, False, ledger.confirm, delivered, terms)
+            asyncio.get_running_loop().call_soon(runtime.store.submit, *confirming)
         return self._worded(news)
 
     async def lose(self, entry_ids: Collection[str]) -> None:

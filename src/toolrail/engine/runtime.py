@@ -16,7 +16,7 @@ from toolrail.core.errors import DefinitionError, Refusal, StoreError
 from toolrail.core.events import Events, Preparing
 from toolrail.core.limits import Limits
 from toolrail.core.result import Result
-from toolrail.core.tasks import Background
+from toolrail.core.tasks import Background, pause
 from toolrail.core.tool import Tool
 from toolrail.engine import chain
 from toolrail.engine.catalog import Catalog, NoRoute
@@ -210,6 +210,7 @@ class Runtime:
 
     async def aclose(self) -> None:
         await self._let_writes_end()
+        await pause()  # in which the turns that have just ended confirm their deliveries
         await self.background.drain()
         await self.stragglers.drain(STRAGGLER_SECONDS)
         await self.background.drain()  # what the stragglers' results have set off

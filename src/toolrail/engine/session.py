@@ -39,9 +39,9 @@ class Session:
         self._block: Transaction | None = None
         self._pins: Pins | None = None
         if runtime.versions is not None:
-            from toolrail.engine.pins import Pins
+            from toolrail.engine import pins
 
-            self._pins = Pins(runtime, runtime.versions, self._origin)
+            self._pins = pins.Pins(runtime, runtime.versions, self._origin)
 
     def schemas(self, dialect: Dialect, *, strict: bool = False) -> list[Json]:
         """What to pass as the provider's `tools`: only those that the caller may use."""

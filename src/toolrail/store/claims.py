@@ -122,9 +122,17 @@ def _was_blocked(own: Entry, answering: Entry) -> bool:
 
 def _went_unheard(tx: Transaction, entry: Entry, terms: Terms) -> bool:
     """Nobody is waiting to hand this entry's outcome over."""
-    return entry.id not in terms.answered and (
-        entry.lost or not tx.is_alive(entry.holder) or state_of(tx, entry, terms.now) == "unknown"
+    return not _is_heard(tx, entry, terms) and (
+        entry.lost
+        or entry.handed_by is not None
+        or not tx.is_alive(entry.holder)
+        or state_of(tx, entry, terms.now) == "unknown"
     )
+
+
+def _is_heard(tx: Transaction, entry: Entry, terms: Terms) -> bool:
+    handed_by = entry.handed_by
+    return entry.id in terms.answered or (handed_by is not None and tx.is_alive(handed_by))
 
 
 def _identical(tx: Transaction, new: Entry, terms: Terms) -> Entry | None:
@@ -136,7 +144,7 @@ def _identical(tx: Transaction, new: Entry, terms: Terms) -> Entry | None:
         entry
         for entry in entries
         if (entry.held_until is None or terms.now <= entry.held_until)
-        and (entry.id not in terms.answered if strict else _went_unheard(tx, entry, terms))
+        and (not _is_heard(tx, entry, terms) if strict else _went_unheard(tx, entry, terms))
     )
     return min(holding, key=lambda e: (e.state == "cleared", e.created_at), default=None)
 

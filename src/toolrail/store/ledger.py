@@ -4,7 +4,7 @@ Each function is one atomic step, the same on every back end. The ids and digest
 stored, so they must not change between releases.
 """
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from copy import copy
 from dataclasses import dataclass
 from hashlib import blake2b
@@ -199,11 +199,28 @@ def retract(tx: Transaction, claimed: Entry, terms: Terms) -> None:
 
 def deliver(tx: Transaction, ids: Iterable[str], terms: Terms) -> None:
     """These outcomes have reached their caller, so the same write again is deliberate."""
+    for entry in _undelivered(tx, ids):
+        _deliver(tx, entry, terms)
+
+
+def hand_over(tx: Transaction, ids: Iterable[str], holder: str) -> None:
+    """These outcomes are about to be returned. If `holder` dies before `confirm`, they were not."""
+    for entry in _undelivered(tx, ids):
+        entry.handed_by = holder
+        tx.put(entry)
+
+
+def confirm(tx: Transaction, ids: Iterable[str], terms: Terms) -> None:
+    for entry in _undelivered(tx, ids):
+        if entry.handed_by is not None:
+            _deliver(tx, entry, terms)
+
+
+def _undelivered(tx: Transaction, ids: Iterable[str]) -> Iterator[Entry]:
     for id in ids:
         entry = tx.get(Entry, id)
-        if entry is None or entry.delivered or entry.state not in ("succeeded", "failed", "undone"):
-            continue
-        _deliver(tx, entry, terms)
+        if entry and not entry.delivered and entry.state in ("succeeded", "failed", "undone"):
+            yield entry
 
 
 def _deliver(tx: Transaction, entry: Entry, terms: Terms) -> None:
@@ -230,7 +247,7 @@ def lose(tx: Transaction, ids: Iterable[str], terms: Terms, deadline: float | No
     for id in ids:
         entry = tx.get(Entry, id)
         # Losing it once more must not renew its hold.
-        if entry is not None and (entry.delivered or not entry.lost or deadline):
-            entry.delivered, entry.lost = False, True
+        if entry is not None and (entry.delivered or entry.handed_by or not entry.lost or deadline):
+            entry.delivered, entry.handed_by, entry.lost = False, None, True
             entry.deadline = min(entry.deadline, deadline or entry.deadline)
             save(tx, entry, terms)

@@ -71,6 +71,8 @@ class Entry(Record):
     degraded: bool = False
     in_flight: bool = False
     """Its outcome is unknown, and the tool is still running in its holder's process."""
+    handed_by: str | None = None
+    """The holder that is returning its outcome. While that lives, it counts as delivered."""
     delivered: bool = False
     lost: bool = False
     """The caller left, or was told that the outcome is unknown."""

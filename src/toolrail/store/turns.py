@@ -45,13 +45,17 @@ def leave(
     delivered: Collection[str],
     lost: Collection[str],
     awaited: list[str],
+    holder: str,
     terms: Terms,
 ) -> News:
     """Record a turn's results as they go to the model."""
     if earlier := tx.get(TurnRecord, turn.id):
         turn.number = earlier.number
         tx.put(turn)
-    ledger.deliver(tx, delivered, terms)
+    if terms.shared:
+        ledger.hand_over(tx, delivered, holder)
+    else:
+        ledger.deliver(tx, delivered, terms)
     ledger.lose(tx, lost, terms)
     return collect_news(tx, turn.conversation, awaited, terms)
 
