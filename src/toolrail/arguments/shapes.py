@@ -9,10 +9,10 @@ from collections.abc import Callable, Iterable
 from decimal import Decimal
 from functools import cached_property
 from typing import Any
-from urllib.parse import unquote
 
 from toolrail.arguments.canonical import canonical_text
 from toolrail.core.result import Json
+from toolrail.core.subschemas import trail
 
 KINDS = frozenset({"string", "integer", "number", "boolean", "array", "object", "null"})
 _KIND_OF = {str: "string", bool: "boolean", int: "integer", dict: "object", list: "array"}
@@ -213,19 +213,12 @@ class Shapes:
 
     def _resolve(self, reference: str) -> Any:
         """The target of a JSON pointer; any other reference allows anything."""
-        start, *steps = unquote(reference).split("/")
-        if start != "#":
+        try:
+            nodes = [node for _, node in trail(self._root, reference)]
+        except LookupError:
             return True
-        node: Any = self._root
-        for step in steps:
-            name = step.replace("~1", "/").replace("~0", "~")
-            try:
-                node = node[int(name) if isinstance(node, list) else name]
-            except (LookupError, TypeError, ValueError):
-                return True
-            if isinstance(node, dict) and self._starts_a_document(node):
-                return True
-        return node
+        embedded = any(isinstance(node, dict) and self._starts_a_document(node) for node in nodes)
+        return True if embedded else nodes[-1]
 
 
 def _distinct(options: Iterable[Option]) -> Shape:

@@ -31,20 +31,26 @@ def keyed_children(schema: Json) -> Iterator[tuple[Keys, Json]]:
                 yield (keyword,), value
 
 
-def follow(root: Any, pointer: str) -> tuple[Keys, Any]:
-    """The keys and the value at a pointer such as "#/$defs/a". Raises LookupError."""
+def trail(node: Any, pointer: str) -> Iterator[tuple[Keys, Any]]:
+    """The root, then each value on the way along a pointer. Raises LookupError."""
     start, *steps = unquote(pointer).split("/")
     if start != "#":
         raise LookupError(pointer)
     keys: Keys = ()
-    try:
-        for step in steps:
-            name = step.replace("~1", "/").replace("~0", "~")
-            keys += (int(name) if isinstance(root, list) else name,)
-            root = root[keys[-1]]
-    except (TypeError, ValueError):
-        raise LookupError(pointer) from None
-    return keys, root
+    yield keys, node
+    for step in steps:
+        name = step.replace("~1", "/").replace("~0", "~")
+        try:
+            keys += (int(name) if isinstance(node, list) else name,)
+            node = node[keys[-1]]
+        except (TypeError, ValueError):
+            raise LookupError(pointer) from None
+        yield keys, node
+
+
+def follow(root: Any, pointer: str) -> tuple[Keys, Any]:
+    """The keys and the value at a pointer such as "#/$defs/a". Raises LookupError."""
+    return list(trail(root, pointer))[-1]
 
 
 def pointers_within(schema: Json) -> Iterator[tuple[Json, str]]:

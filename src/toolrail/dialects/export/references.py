@@ -4,10 +4,10 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 from graphlib import CycleError, TopologicalSorter
-from typing import Any
 from urllib.parse import unquote, urljoin
 
 from toolrail.core.result import Json
+from toolrail.core.subschemas import follow
 from toolrail.dialects.export.keywords import as_object, children, walk
 
 PREFIX = "#/$defs/"
@@ -43,12 +43,9 @@ class References:
         address, fragment = _locate(self._bases.get(id(holder), ""), holder["$ref"])
         if not fragment.startswith("/"):
             return self._places.get((address, fragment))
-        found: Any = self._places.get((address, ""))
         try:
-            for token in fragment.split("/")[1:]:
-                step = token.replace("~1", "/").replace("~0", "~")
-                found = found[int(step) if isinstance(found, list) else step]
-        except (LookupError, TypeError, ValueError):
+            _, found = follow(self._places[address, ""], "#" + holder["$ref"].partition("#")[2])
+        except LookupError:
             return None
         return as_object(found) if isinstance(found, dict | bool) else None
 
