@@ -37,12 +37,40 @@ async def test_a_write_sends_json_and_an_idempotency_key(server):
 
 @pytest.mark.parametrize(
     "value",
-    ["..", ".", "", " ", "a/b", "../admin", "%2e%2E", "%252e", "a%2Fb", "..\\x", "..;x", [], None],
+    [
+        *("..", ".", "", " ", "../admin", "%2e%2E", "%252e", "..\\x", "..;x", [], None),
+        *("a/../b", "a%2F..", "a/.", "/etc", "a/", "a//b", "a\\..", "a;x/..", "..?x", ".\t."),
+    ],
 )
 async def test_an_argument_cannot_leave_its_path_segment(server, value):
     result = await call("DELETE", server.url + "/items/{id}", {"id": value})
     assert (result.error.code, result.error.fields) == ("invalid_arguments", ("id",))
     assert server.requests == []
+
+
+@pytest.mark.parametrize(
+    ("value", "sent"), [("group/project", "group%2Fproject"), ("a\\b", "a%5Cb"), ("#a", "%23a")]
+)
+async def test_a_separator_in_a_path_value_is_encoded(server, value, sent):
+    assert (await call("GET", server.url + "/items/{id}/tags", {"id": value})).ok
+    assert server.requests[0].target == f"/items/{sent}/tags"
+
+
+async def test_a_placeholder_in_the_query_takes_its_argument(server):
+    url = server.url + "/?v=2&q={city}&page={page}"
+    await call("POST", url, {"city": "a&v=3", "note": "hi"})
+    assert (server.requests[0].target, server.requests[0].json) == (
+        "/?v=2&q=a%26v%3D3",
+        {"note": "hi"},
+    )
+
+
+async def test_a_declared_header_replaces_our_default_but_not_a_fixed_one(server):
+    declared = {"agent": Parameter("User-Agent", "header", "simple")}
+    await call("GET", server.url, {"agent": "mine"}, parameters=declared)
+    await call("GET", server.url, {}, parameters=declared)
+    await call("GET", server.url, {"agent": "x"}, parameters=declared, headers={"User-Agent": "a"})
+    assert [seen.headers["User-Agent"] for seen in server.requests] == ["mine", "toolrail", "a"]
 
 
 @pytest.mark.parametrize("name", ["tenant", "TENANT", "tenant[0]"])
@@ -87,7 +115,9 @@ async def test_a_url_that_is_too_long_is_refused(server):
         ("{base}/items", {}, "scheme or host"),
         ("ftp://api.example/hunter22", {}, "must begin with http"),
         ("https://api.example:hunter22/", {}, "valid host"),
-        ("https://api.example/?q={city}", {}, "in its query"),
+        ("https://api.example/?q=in:{city}", {}, "in its query"),
+        ("https://api.example/?{key}=hunter22", {}, "in its query"),
+        ("https://api.example/{city}?q={city}", {}, "in its query"),
         ("https://api.example/", {"X-Key": "hunter22\nmore"}, "one line"),
         ("https://api.example/", {"X Key": "hunter22"}, "header's name"),
     ],

@@ -37,6 +37,7 @@ class StandIn:
         self._approval = first_of(Approval, policies)
         self._check = first_of(Check, policies)
         self._return_type = ReturnType(tool)
+        self._example_schema = getattr(tool.function, "example_schema", None)
 
     def links(self, real: Iterable[tuple[Stage, Policy]]) -> list[tuple[Stage, Policy]]:
         checks = (link for link in real if link[0] < Stage.LEDGER and link[0] not in _LEDGERS)
@@ -64,6 +65,8 @@ class StandIn:
         from toolrail.results.example import example
 
         schema = (self._check and self._check.schema) or self._return_type.schema
+        if not schema and self._example_schema:
+            schema = self._example_schema()
         return dump(example(schema) if schema else None)
 
     async def _needs_approval(self, call: Call) -> bool:

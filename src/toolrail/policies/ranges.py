@@ -1,6 +1,7 @@
 """Checks on the numbers that a policy is given."""
 
 import math
+import sys
 
 from toolrail.core.errors import DefinitionError
 
@@ -9,6 +10,8 @@ def check_count(policy: object, name: str, least: int = 1) -> None:
     value = getattr(policy, name)
     if not (type(value) is int and value >= least):
         raise bad_setting(policy, name, f"a whole number, {least} or more")
+    if value > sys.maxsize:
+        raise bad_setting(policy, name, "a smaller number")
 
 
 def check_number(policy: object, name: str, least: float = 0, most: float = math.inf) -> None:
@@ -36,4 +39,6 @@ def bad_setting(policy: object, name: str, wanted: str) -> DefinitionError:
 
 
 def _is_finite(value: object) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value)
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        return False
+    return abs(value) <= sys.float_info.max  # math.isfinite overflows on a huge integer

@@ -114,3 +114,38 @@ async def test_the_error_map_and_secrets(save, server):
 def test_mistakes(save, mistakes, http, message):
     text = mistakes(save(f"name: t\nparameters: {{id: {{}}}}\nhttp: {{method: GET, {http}}}"))
     assert "tool.yaml:3: " in text and message in text and KEY not in text
+
+
+async def test_fields_may_have_a_required_list_beside_them(save, server):
+    path = save("""
+        name: find
+        parameters: {city: {type: string}, page: {type: integer}, required: [city]}
+        http: {method: get, url: "/find?q={city}&p={page}"}
+    """)
+    async with Engine(load(path, server.url)) as engine:
+        assert (await engine.call("find", {})).error.fields == ("city",)
+        assert (await engine.call("find", {"city": "Oslo"})).ok
+    assert [seen.target for seen in server.requests] == ["/find?q=Oslo"]
+
+
+@pytest.mark.parametrize(
+    ("required", "http", "policies", "words"),
+    [
+        ("cty", "url: /", "", "required: 'cty' is no parameter. Did you mean 'city'?"),
+        ("city", "url: '/?q={cty}'", "", "url: {cty} is no parameter. Did you mean 'city'?"),
+        ("city", "url: /, headers: {X-City: '{city}'}", "", "X-City: An argument never goes"),
+        ("city", "url: /", f"retry: {10**400}", "Give a smaller number"),
+    ],
+    ids=["required", "query", "header", "count"],
+)
+def test_a_setting_that_cannot_work_is_a_mistake(
+    save, mistakes, server, required, http, policies, words
+):
+    path = save(f"""
+        name: find
+        effect: read
+        parameters: {{city: {{type: string}}, required: [{required}]}}
+        http: {{method: get, {http}}}
+        policies: {{{policies}}}
+    """)
+    assert words in mistakes(path, base_url=server.url)

@@ -163,3 +163,19 @@ async def test_text_and_bytes(server, media_type, schema, sent):
     await call(document(with_body(schema, media_type)), server, {"body": "data:;base64,AAE="})
     (seen,) = server.requests
     assert (seen.headers["Content-Type"], seen.body) == (media_type, sent)
+
+
+async def test_an_optional_body_needs_its_required_fields_only_if_it_is_sent(server):
+    content = {"application/json": {"schema": fields(["name"], name=TEXT, age=NUMBER)}}
+    data = document(operation("post", requestBody={"required": False, "content": content}))
+    assert (await call(data, server)).ok
+    assert (await call(data, server, {"name": "Rex"})).ok
+    refused = await call(data, server, {"age": 3})
+    assert refused.error.code == "invalid_arguments" and "name" in refused.content
+    assert [seen.body for seen in server.requests] == [b"", b'{"name":"Rex"}']
+
+
+async def test_what_yaml_reads_as_null_or_a_number_still_names_a_type_or_a_field(server):
+    data = document(with_body(fields([200], **{"200": {"type": ["string", None]}})), "3.1.0")
+    assert (await call(data, server, {"200": None})).ok
+    assert (await call(data, server)).error.fields == ("200",)

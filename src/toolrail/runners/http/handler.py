@@ -1,7 +1,7 @@
 """The handler of a tool that is one HTTP request."""
 
 import asyncio
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import aclosing
 from functools import partial
 from typing import TYPE_CHECKING, Any, cast
@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, cast
 from toolrail.core.call import Call
 from toolrail.core.clock import Clock
 from toolrail.core.context import Context
+from toolrail.core.result import Json
 from toolrail.core.tool import REMOTE_TIMEOUT
 from toolrail.runners.base import RunnerHost
 from toolrail.runners.http import answers
@@ -29,7 +30,8 @@ class HttpHandler:
     """Pass it to `Tool.from_schema`. Arguments fill the path, then the query or the body.
 
     Args:
-        url: May have `{name}` placeholders in its path, and a query of its own.
+        url: May have `{name}` placeholders in its path, and a query with `key={name}` or
+            fixed values.
         headers: Sent as they are.
         secrets: Values to remove from whatever the server sends back. What follows the scheme
             in an Authorization header is one already.
@@ -39,6 +41,8 @@ class HttpHandler:
             DELETE, and a JSON object for the rest.
         credentials: Get a bearer token with these.
         max_response_bytes: Counted after decompression.
+        example_schema: Gives the schema from which a dry run makes its example. Responses are
+            not checked against it.
     """
 
     is_remote = True
@@ -55,6 +59,7 @@ class HttpHandler:
         body: Body | None = None,
         credentials: ClientCredentials | None = None,
         max_response_bytes: int = MAX_RESPONSE_BYTES,
+        example_schema: Callable[[], Json | None] | None = None,
     ) -> None:
         self.__doc__ = ""  # Or this class's docstring would describe the tool to the model.
         if body is None and method.upper() not in ("GET", "HEAD", "DELETE"):
@@ -63,6 +68,8 @@ class HttpHandler:
         self.method = self._template.method
         self.placeholders = self._template.placeholders
         """The arguments that the path needs."""
+        self.query_placeholders = self._template.query_placeholders
+        self.example_schema = example_schema
         login = self._template.headers.get("authorization", "").rpartition(" ")[2]
         self._secrets = Secrets(
             [*secrets, login, *(credentials.secrets.values if credentials else ())]

@@ -17,6 +17,9 @@ TOKEN = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 """What a method or a header's name is made of."""
 
 _HEADER_VALUE = re.compile(r"[^\x00-\x08\x0a-\x1f\x7f]*")
+_ONLY_DOTS = re.compile(r"[.\x00- ]*(;.*)?|\.+[?#\x00].*", re.DOTALL)
+"""What some server reads as nothing, `.` or `..`, where it is a part of a path."""
+_QUERY_GAP = re.compile(r"([^{}=]+)=\{([^{}]+)\}")
 _KEPT_IN_URLS = "!$%&'()*+,/:;=?@[]"
 _USUAL_HEADERS = {
     "accept": "application/json, */*;q=0.8",
@@ -47,16 +50,21 @@ class Template:
         if not TOKEN.fullmatch(method):
             raise DefinitionError(f"{method!r} is not an HTTP method. Use one such as GET or POST.")
         self.method = method.upper()
-        self.headers = _USUAL_HEADERS | {
+        open_to_arguments = {p.name.lower() for p in parameters.values() if p.place == "header"}
+        self._defaults = {k: v for k, v in _USUAL_HEADERS.items() if k in open_to_arguments}
+        self.headers = {k: v for k, v in _USUAL_HEADERS.items() if k not in self._defaults} | {
             name.lower(): _fixed_header(name, value) for name, value in headers.items()
         }
         self._origin, path, query = self._split(url)
+        pieces = PLACEHOLDER.split(path or "/")
+        query, in_query = _query_gaps(query, taken={*parameters, *pieces[1::2]})
+        parameters = {**parameters, **in_query}
+        self.query_placeholders = tuple(in_query)
         self._query = [quote(query, _KEPT_IN_URLS)] if query else []
         self._fixed_names = {name.lower() for name, _ in parse_qsl(query, keep_blank_values=True)}
         self._declared_names = {p.name for p in parameters.values() if p.place == "query"}
         self._parameters = parameters
         self._body = body
-        pieces = PLACEHOLDER.split(path or "/")
         self._literals = [quote(piece, _KEPT_IN_URLS) for piece in pieces[::2]]
         declared = {p.name: (key, p) for key, p in parameters.items() if p.place == "path"}
         self._gaps = [
@@ -78,11 +86,6 @@ class Template:
             usable = False
         if not usable or " " in parts.netloc:
             raise DefinitionError("The URL must begin with http:// or https:// and a valid host.")
-        if gap := PLACEHOLDER.search(parts.query):
-            raise DefinitionError(
-                f"The URL has {gap[0]} in its query. Remove it: for GET, HEAD and DELETE, "
-                "arguments are added to the query under their own names."
-            )
         if parts.username is not None:
             login = basic(unquote(parts.username), unquote(parts.password or ""))
             self.headers.setdefault("authorization", login)
@@ -104,6 +107,8 @@ class Template:
                 query += self._for_query(name, declared or unstyled(name, value), value)
             elif value is not None:
                 _add_header(headers, name, declared, value)
+        if self._defaults:
+            headers = self._defaults | headers
         content = None
         if self._body is not None and (encoded := self._body.encode(fields)):
             headers.setdefault("content-type", encoded[0])
@@ -121,14 +126,36 @@ class Template:
         return list(map("=".join, pairs))
 
 
+def _query_gaps(query: str, taken: set[str]) -> tuple[str, dict[str, Parameter]]:
+    """The fixed part of a query, and the parameter of each argument that fills a `key={name}`."""
+    fixed, gaps = [], {}
+    for pair in query.split("&"):
+        whole = _QUERY_GAP.fullmatch(pair)
+        if whole and whole[2] not in taken and whole[2] not in gaps:
+            gaps[whole[2]] = Parameter(unquote(whole[1]))
+        elif gap := PLACEHOLDER.search(pair):
+            raise DefinitionError(
+                f"The URL has {gap[0]} in its query. There, a placeholder must be a whole value, "
+                f"as in key={gap[0]}, and be used nowhere else."
+            )
+        else:
+            fixed.append(pair)
+    return "&".join(fixed), gaps
+
+
 def _segment(name: str, parameter: Parameter, value: Any) -> str:
     segment = "" if value is None else styles.joined(parameter, value)
     # Encoding is not enough: servers and proxies decode a path before routing it, some twice.
     decoded = unquote(unquote(unquote(segment)))
-    if not decoded.partition(";")[0].strip(". ") and not (decoded and parameter.style == "matrix"):
-        raise _refusal(name, "goes into a URL's path, so it cannot be empty or only dots.")
-    if "/" in decoded or "\\" in decoded:
-        raise _refusal(name, "goes into a URL's path, so it cannot hold a slash or a backslash.")
+    if parameter.style == "matrix":
+        decoded = decoded.removeprefix(";")
+    for part in decoded.replace("\\", "/").split("/"):
+        if _ONLY_DOTS.fullmatch(part):
+            raise _refusal(
+                name,
+                "goes into a URL's path, so neither it nor a part between slashes can be empty "
+                "or only dots.",
+            )
     return segment
 
 

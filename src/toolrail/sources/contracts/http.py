@@ -2,14 +2,15 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 from toolrail.core.errors import DefinitionError
 from toolrail.core.result import Json
 from toolrail.runners.http import ErrorRule, HttpHandler
 from toolrail.runners.http.handler import MAX_RESPONSE_BYTES
-from toolrail.sources.contracts.mistakes import Place
+from toolrail.runners.http.template import PLACEHOLDER
+from toolrail.sources.contracts.mistakes import Place, suggest
 
 _VARIABLE = re.compile(r"\$\{(?:([A-Za-z_]\w*)\})?")
 _ORIGIN = re.compile(r"[a-zA-Z]+://[^/?#]*")
@@ -45,6 +46,26 @@ def handler_from(http: Json, place: Place, base_url: str | None) -> HttpHandler 
         errors=errors,
         max_response_bytes=http.get("max_response_bytes", MAX_RESPONSE_BYTES),
     )
+
+
+def check_placeholders(
+    handler: HttpHandler,
+    http: Json,
+    names: Collection[str],
+    required: Collection[str],
+    place: Place,
+) -> None:
+    for name in (*handler.placeholders, *handler.query_placeholders):
+        if name not in names:
+            place.at("url").fail(f"{{{name}}} is no parameter. {suggest(name, names)}")
+        elif name in handler.placeholders and name not in required:
+            place.at("url").fail(f"It needs {{{name}}}. Make that parameter required.")
+    for header, value in http.get("headers", {}).items():
+        for name in PLACEHOLDER.findall(_VARIABLE.sub("", value)):
+            if name in names:
+                place.at("headers", header).fail(
+                    f"An argument never goes into a header. Remove {{{name}}}, or use a handler."
+                )
 
 
 def _without_origin(url: str) -> str:

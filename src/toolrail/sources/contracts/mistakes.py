@@ -11,6 +11,7 @@ from toolrail.core.subschemas import Keys
 from toolrail.sources.documents import File
 
 MAX_LISTED = 100
+MAX_CHOICES = 30
 
 
 @dataclass(frozen=True)
@@ -77,8 +78,9 @@ class Place:
 
 
 def suggest(word: str, valid: Iterable[str]) -> str:
-    choices, word = list(valid), word.lower()
+    choices, word = {choice.lower(): choice for choice in valid}, word.lower()
     nearest = get_close_matches(word, choices, 1, 0.5) or [c for c in choices if word in c]
     if nearest:
-        return f"Did you mean {nearest[0]!r}?"
-    return f"Use one of: {', '.join(choices)}." if choices else "There are none."
+        return f"Did you mean {choices[nearest[0]]!r}?"
+    listed = ", ".join([*choices.values()][:MAX_CHOICES]) + ", …" * (len(choices) > MAX_CHOICES)
+    return f"Use one of: {listed}." if choices else "There are none."

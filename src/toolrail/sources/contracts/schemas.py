@@ -14,7 +14,7 @@ from toolrail.core.subschemas import Keys, follow, keyed_children, rebase
 from toolrail.dialects.export.keywords import as_object, literals_of, walk
 from toolrail.dialects.export.references import References
 from toolrail.sources.contracts import format
-from toolrail.sources.contracts.mistakes import Place
+from toolrail.sources.contracts.mistakes import Place, suggest
 from toolrail.sources.documents import File
 
 _META_SCHEMA = re.compile(r"https?://json-schema\.org/")  # the validator carries these itself
@@ -30,6 +30,10 @@ def parameters_from(written: Json, place: Place) -> tuple[Json, dict[str, Json]]
         for name, field in fields.items():
             rebase(name, field)
         schema = {"type": "object", "properties": schema}
+        if isinstance(written.get("required"), list):
+            schema["required"] = schema["properties"].pop("required")
+            for name in (name for name in schema["required"] if name not in fields):
+                place.at("required").fail(f"{name!r} is no parameter. {suggest(name, fields)}")
         schema = _Bundle(schema).close([(place.at(name), fields[name]) for name in fields])
     holders = [node for node in walk(schema) if "aliases" in node]
     aliases: dict[str, Json] = {}

@@ -15,7 +15,7 @@ from toolrail.runners.http import HttpHandler
 from toolrail.sources.contracts import format, http, schemas
 from toolrail.sources.contracts.conditions import Condition
 from toolrail.sources.contracts.functions import find_function
-from toolrail.sources.contracts.mistakes import Place, suggest
+from toolrail.sources.contracts.mistakes import Place
 from toolrail.sources.contracts.options import options_at, with_output_schema
 
 
@@ -78,11 +78,9 @@ def _tool(contract: Json, place: Place, base_url: str | None) -> Tool[..., Any] 
     with place.at("parameters" if "parameters" in contract else "handler").catching():
         shape = compile_parameters(tool, Limits()).shape
         names = {name: None for option in shape for name in option.names}
-        for name in function.placeholders if isinstance(function, HttpHandler) else ():
-            if name not in names:
-                place.at("http", "url").fail(f"{{{name}}} is no parameter. {suggest(name, names)}")
-            elif not all(name in option.required for option in shape):
-                place.at("http", "url").fail(f"It needs {{{name}}}. Make that parameter required.")
+        if isinstance(function, HttpHandler):
+            required = [name for name in names if all(name in option.required for option in shape)]
+            http.check_placeholders(function, contract["http"], names, required, place.at("http"))
         for here, policy in placed if place.at("effect").is_sound else ():
             with here.catching():
                 _check_fit(policy, tool, names if parameters else None, here)

@@ -1,4 +1,4 @@
-"""A document's schemas as self-contained JSON Schema 2020-12, for requests."""
+"""A document's schemas as self-contained JSON Schema 2020-12."""
 
 from typing import Any
 
@@ -50,12 +50,12 @@ class _Conversion:
         self._name = name
 
     def convert(self, node: Any, hidden: frozenset[str] = _NO_NAMES, base: bool = False) -> Any:
-        """`hidden` are the object's read-only fields. A `base` is a schema being extended."""
+        """`hidden` are the object's fields to leave out. A `base` is a schema being extended."""
         if not isinstance(node, dict):
             return {} if node is None else node
         schema = keywords.translated(node)
         if "properties" in schema or "allOf" in schema or "required" in schema:
-            hidden |= self._schemas.read_only(node)
+            hidden |= self._schemas.hidden(node)
         if "required" in schema:
             names = dict.fromkeys(map(str, schema["required"]))
             schema["required"] = [name for name in names if name not in hidden]
@@ -94,9 +94,9 @@ class _Conversion:
             # A branch that extends its own union takes the shared fields, not the choice again.
             shared = {key: value for key, value in target.items() if key not in UNIONS}
             return {"allOf": [self.convert(shared, hidden)]}
-        shown = hidden - self._schemas.read_only(target) if hidden else hidden
+        shown = hidden - self._schemas.hidden(target) if hidden else hidden
         if shown and shown & {*dict(self._schemas.fields(target)), *self._schemas.required(target)}:
-            # Only here are these fields read-only, so the shared definition will not do.
+            # Only here are these fields hidden, so the shared definition will not do.
             return {"allOf": [self.convert(target, hidden, base)]}
         name = self._schemas.name(reference)
         self._needs.append(name)

@@ -6,9 +6,13 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote
 
+from toolrail.core import subschemas
 from toolrail.core.errors import DefinitionError
 from toolrail.core.result import Json
 from toolrail.sources import documents
+
+MALFORMED = (LookupError, TypeError, AttributeError, ValueError, RecursionError)
+"""What reading a part of a document raises when that has the wrong shape."""
 
 
 class Unsupported(Exception):
@@ -43,16 +47,11 @@ class Document:
     def target(self, reference: str) -> Any:
         if reference not in self._targets:
             file, _, pointer = reference.partition("#")
-            node: Any = self._file(file) if file else self.data
+            root = self._file(file) if file else self.data
             try:
-                if pointer and not pointer.startswith("/"):
-                    raise LookupError
-                for token in unquote(pointer).split("/")[1:]:
-                    key = token.replace("~1", "/").replace("~0", "~")
-                    node = node[int(key) if isinstance(node, list) else key]
-            except (LookupError, TypeError, ValueError):
+                _, self._targets[reference] = subschemas.follow(root, f"#{pointer}")
+            except LookupError:
                 raise Unsupported(f"$ref {reference!r} leads nowhere") from None
-            self._targets[reference] = node
         return self._targets[reference]
 
     def _file(self, address: str) -> Any:

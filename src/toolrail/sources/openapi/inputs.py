@@ -100,6 +100,11 @@ def _body(operation: Operation, schemas: Schemas) -> tuple[Json, Body]:
         whole = schema if is_json(kind) else {**schema, "type": "object"}
         return _as_one_argument(whole, request), Body(media_type, "body", **encoding)
     fields, names = _as_fields(schema, parts, schemas)
+    # Where `required` is left out, documents seldom mean that the body may be.
+    if request.get("required") is False and fields["required"]:
+        if "additionalProperties" in fields:
+            return _as_one_argument(schema, request), Body(media_type, "body", **encoding)
+        _require_only_together(fields)
     return fields, Body(media_type, None, required, names, **encoding)
 
 
@@ -125,7 +130,7 @@ def _as_one_argument(schema: Any, request: Json) -> Json:
 
 def _as_fields(schema: Json, parts: list[Json], schemas: Schemas) -> tuple[Json, dict[str, str]]:
     """The object's schema by argument, and the field of each argument that was renamed."""
-    hidden, fields = schemas.read_only(schema), dict[str, Any]()
+    hidden, fields = schemas.hidden(schema), dict[str, Any]()
     for name, field in schemas.fields(schema):
         known = fields.setdefault(name, field)
         if known != field:
@@ -146,6 +151,14 @@ def _as_fields(schema: Json, parts: list[Json], schemas: Schemas) -> tuple[Json,
     if others and False not in others:
         flat["additionalProperties"] = others[0] if len(others) == 1 else {"allOf": others}
     return flat, {argument: name for name, argument in arguments.items() if argument != name}
+
+
+def _require_only_together(flat: Json) -> None:
+    """A body that may be left out needs its required fields once it has any."""
+    required, flat["required"] = flat["required"], []
+    needs = {name: [other for other in required if other != name] for name in flat["properties"]}
+    if any(needs.values()):
+        flat["dependentRequired"] = {name: others for name, others in needs.items() if others}
 
 
 def _encoding(content: Json, kind: str, schemas: Schemas) -> Json:

@@ -29,6 +29,8 @@ def translated(node: Json) -> Json:
             schema[exclusive] = schema.pop(bound)
     if type(schema.get("required")) is bool:  # a habit from parameters, with no meaning here
         del schema["required"]
+    if type(schema.get("type")) is list:  # YAML reads an unquoted null as no value
+        schema["type"] = ["null" if kind is None else kind for kind in schema["type"]]
     if type(schema.get("items")) is list:
         schema["prefixItems"] = schema.pop("items")
     if is_file(schema):

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Mapping
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,10 +14,11 @@ from toolrail.core.tool import Tool
 from toolrail.runners.http import HttpHandler
 from toolrail.sources.openapi.auth import Auth, Credential
 from toolrail.sources.openapi.conversion import Converter
-from toolrail.sources.openapi.document import Document, Unsupported
+from toolrail.sources.openapi.document import MALFORMED, Document, Unsupported
 from toolrail.sources.openapi.inputs import inputs_of
 from toolrail.sources.openapi.operations import Operation, choose, operations_in
 from toolrail.sources.openapi.overlay import Overlay
+from toolrail.sources.openapi.responses import success_schema
 from toolrail.sources.openapi.schemas import Schemas
 
 log = logging.getLogger("toolrail")
@@ -67,7 +69,7 @@ def tools_from(
             handler, parameters = builder.build(operation)
         except (Unsupported, DefinitionError) as reason:
             loaded.skipped.append(Skipped(operation.name, str(reason).rstrip(".")))
-        except (LookupError, TypeError, AttributeError, ValueError, RecursionError) as error:
+        except MALFORMED as error:
             loaded.skipped.append(Skipped(operation.name, f"it is not valid OpenAPI ({error!r})"))
         else:
             options: Json = {
@@ -109,6 +111,7 @@ class _Builder:
             parameters=inputs.parameters,
             body=inputs.body,
             credentials=signing.credentials,
+            example_schema=partial(success_schema, operation),
         )
         return handler, self._converter.standalone(inputs.schema)
 

@@ -3,13 +3,13 @@
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from difflib import get_close_matches
 from itertools import count
 from urllib.parse import urljoin
 
 from toolrail.core.errors import DefinitionError
 from toolrail.core.result import Json
 from toolrail.runners.http.template import PLACEHOLDER
+from toolrail.sources.contracts.mistakes import suggest
 from toolrail.sources.openapi.document import Document, Unsupported
 
 METHODS = ("get", "head", "post", "put", "patch", "delete", "options", "trace")
@@ -118,9 +118,7 @@ def known(kind: str, given: Iterable[str], existing: Iterable[str]) -> set[str]:
     """A misspelt name must not silently choose, or set, nothing."""
     wanted, options = set(_listed(given)), list(dict.fromkeys(existing))
     for name in sorted(wanted.difference(options)):
-        near = get_close_matches(name, options, 1)
-        advice = f"Did you mean {near[0]!r}?" if near else f"There are: {options[:20]}."
-        raise DefinitionError(f"There is no {kind} {name!r}. {advice}")
+        raise DefinitionError(f"There is no {kind} {name!r}. {suggest(name, options)}")
     return wanted
 
 

@@ -13,8 +13,10 @@ _COMPONENTS = "#/components/schemas/"
 
 
 class Schemas:
-    def __init__(self, document: Document) -> None:
+    def __init__(self, document: Document, hidden_by: str = "readOnly") -> None:
+        """`hidden_by` marks the fields that are not sent in the direction at hand."""
         self._document = document
+        self._hidden_by = hidden_by
         self._names: dict[int, str] = {}
         """By the id of the schema, which many spellings of a reference may lead to."""
         self.named: dict[str, Any] = {}
@@ -48,12 +50,13 @@ class Schemas:
         for part in self.parts(schema):
             yield from (part.get("properties") or {}).items()
 
-    def read_only(self, schema: Json) -> frozenset[str]:
-        return frozenset(name for name, field in self.fields(schema) if self._is_read_only(field))
+    def hidden(self, schema: Json) -> frozenset[str]:
+        return frozenset(name for name, field in self.fields(schema) if self._is_hidden(field))
 
-    def _is_read_only(self, field: Any) -> bool:
+    def _is_hidden(self, field: Any) -> bool:
         """The nearest say counts."""
-        return next((p["readOnly"] is True for p in self.parts(field) if "readOnly" in p), False)
+        mark = self._hidden_by
+        return next((part[mark] is True for part in self.parts(field) if mark in part), False)
 
     def subtypes(self, reference: str) -> list[str]:
         """For a schema with a discriminator and no union: those that extend it."""
@@ -98,7 +101,7 @@ class Schemas:
 
     def required(self, schema: Any) -> list[str]:
         lists = (part.get("required") for part in self.parts(schema))
-        return [name for names in lists if isinstance(names, list) for name in names]
+        return [str(name) for names in lists if isinstance(names, list) for name in names]
 
     def target(self, reference: str) -> Any:
         return self._document.target(reference)
