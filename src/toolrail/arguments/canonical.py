@@ -27,7 +27,7 @@ def canonical_text(value: Any, sent: Any = None) -> str:
     kind = type(value)
     if kind is str:
         return quoted(value)
-    if kind is int and -_PLAIN_INTEGERS < value < _PLAIN_INTEGERS:
+    if kind is int and abs(value) < _PLAIN_INTEGERS:
         return str(value)
     if kind is bool:
         return "true" if value else "false"

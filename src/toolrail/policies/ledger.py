@@ -147,13 +147,15 @@ class Ledger:
         writes = TurnWrites.of(call.turn) if call.turn else None
         if writes and self._tool.writes and (twin := writes.twin(call, fingerprint)):
             return answers.twice_in_a_turn(call, twin)
-        verdict = await self._claim(call, fingerprint, writes)
+        terms = self._host.terms()
+        verdict = await self._claim(call, fingerprint, writes, terms)
         while verdict.kind != "run":
             if result := await self._answer(call, verdict, writes):
                 if writes and verdict.kind in ("follow", "rejected"):
                     writes.note(call, fingerprint)
                 return result
-            verdict = await self._claim(call, fingerprint, writes)
+            terms = self._host.terms()
+            verdict = await self._claim(call, fingerprint, writes, terms)
         entry = verdict.entry
         id, run, conversation = entry.id, entry.runs, entry.conversation
         call.entry_id, call.idempotency_key = id, entry.idempotency_key
@@ -173,9 +175,9 @@ class Ledger:
         if outcome.state == "failed" and run > 1 and self._tool.writes:
             outcome, result = Outcome("unknown"), answers.unknown(call)
         if writes is None and run == 1 and not self._store.shared and outcome.state != "unknown":
-            call.concluded, conditions = entry, self._host.terms()
+            call.concluded = entry
             self._store.submit(
-                conversation, False, ledger.settle_and_deliver, entry, outcome, conditions
+                conversation, False, ledger.settle_and_deliver, entry, outcome, terms
             )
             return result
         settling = (ledger.settle, id, run, outcome, bool(call.late), self._host.terms())
@@ -188,9 +190,10 @@ class Ledger:
             return await self._after_reconciling(call, id) or result
         return result
 
-    async def _claim(self, call: Call, fingerprint: str, writes: TurnWrites | None) -> Verdict:
+    async def _claim(
+        self, call: Call, fingerprint: str, writes: TurnWrites | None, conditions: Terms
+    ) -> Verdict:
         host, origin, keyed = self._host, call.origin, call.key is not None
-        conditions = host.terms()
         if self._approval is not None:
             await self._approval.judge(call, conditions, host)
         conditions.keyed, conditions.idempotent = keyed, self._repeatable

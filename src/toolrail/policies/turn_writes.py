@@ -60,15 +60,18 @@ def turn_identity(
     response_id: str | None, calls: Sequence[tuple[str | None, str]]
 ) -> tuple[str | None, ...] | None:
     """`calls` are ids as sent, with tool names. None if no id could tell two turns apart."""
-    if any(_is_unique(id, name) for id, name in ((response_id, ""), *calls)):
-        return (response_id, *(id for id, _ in calls))
+    if _is_unique(response_id, "") or any(_is_unique(id, name) for id, name in calls):
+        return (response_id, *[id for id, _ in calls])
     return None
 
 
 def _is_unique(id: str | None, tool_name: str) -> bool:
     if not id:
         return False
-    if len(id) > 200:
+    tail = id[-UNIQUE_CHARACTERS:]
+    if len(id) > 200 or (
+        len(tail) == UNIQUE_CHARACTERS and tail.isalnum() and tail not in tool_name
+    ):
         return True
     rest = re.sub(_PREFIXES, "", id, flags=re.IGNORECASE)
     if tool_name and re.match(f"{re.escape(tool_name)}(?:[-_.:]|$)", rest):

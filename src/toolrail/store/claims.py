@@ -39,7 +39,7 @@ class Verdict(NamedTuple):
 def look_up(tx: Transaction, id: str, now: float) -> tuple[Entry, Entry, str] | None:
     """A call's own entry, the entry that answers it, and the arguments that bind it."""
     own = tx.get(Entry, id)
-    entry = _answering(tx, own)
+    entry = own and _answering(tx, own)
     if own is None or entry is None or _was_blocked(own, entry):
         return None
     approval = tx.get(ApprovalRecord, own.approval or "") if own.state == "waiting" else None
@@ -51,7 +51,7 @@ def claim(tx: Transaction, new: Entry, terms: Terms) -> Verdict:
     own = tx.get(Entry, new.id) if terms.keyed else None
     if own and own.sent != new.sent and own.fingerprint != new.fingerprint:
         return Verdict("key_reused", copy(own))
-    first = _answering(tx, own)
+    first = own and _answering(tx, own)
     if own and first and _was_blocked(own, first):
         if first.state in MAY_STAND:
             return Verdict("blocked", seen(tx, first, terms.now))
@@ -203,5 +203,5 @@ def _await_approval(
         waiting = copy(new)
         waiting.state = "waiting"
         waiting.once = waiting.session = waiting.transaction = None
-        save(tx, waiting, terms, keep_until=approval.valid_until)
+        save(tx, waiting, terms, keep_until=max(approval.valid_until, terms.now))
     return Verdict(standing, new, copy(approval))

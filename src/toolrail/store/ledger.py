@@ -104,12 +104,12 @@ def save(tx: Transaction, entry: Entry, terms: Terms, keep_until: float = 0) -> 
         else None
     )
     entry.same_tool = same_tool_key(entry) if exposed and strict and took_effect else None
-    if not strict and unheard:
+    if exposed and not strict:
         entry.held_until = (
             max(terms.now, entry.deadline if state == "running" else 0) + HOLD_SECONDS
         )
     pinned = entry.once or (unsettled and entry.declared) or (took_effect and entry.step > 0)
-    entry.expires_at = None if pinned else max(terms.now, keep_until) + terms.retention
+    entry.expires_at = None if pinned else (keep_until or terms.now) + terms.retention
     tx.put(entry)
 
 

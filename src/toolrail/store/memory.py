@@ -36,7 +36,8 @@ class _Table:
 
     def put(self, record: Record) -> None:
         id, expiring = record.id, self.expiring
-        self._characters -= expiring.pop(id, 0)
+        if id in expiring:
+            self._characters -= expiring.pop(id)
         if record.expires_at is not None:
             size = expiring[id] = record.size()
             self._characters += size
@@ -49,7 +50,8 @@ class _Table:
 
     def delete(self, id: str) -> None:
         if self.records.pop(id, None) is not None:
-            self._characters -= self.expiring.pop(id, 0)
+            if id in self.expiring:
+                self._characters -= self.expiring.pop(id)
             self._changed.pop(id, None)
             if id in self._filed:
                 self._filed.remove(id)
@@ -90,10 +92,10 @@ class _Index:
 class MemoryStore(Store):
     """It is its own transaction, under one lock."""
 
-    shared = False
-
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
+        self._monotonic = clock.monotonic
+        self.shared = False
         self._tables = {kind: _Table(kind) for kind in KINDS}
         self._lock = threading.RLock()
         self._holder = os.urandom(8).hex()
@@ -105,7 +107,7 @@ class MemoryStore(Store):
 
     async def run(self, conversation: str, synced: bool, work: Callable[..., T], *args: Any) -> T:
         with self._lock:
-            if self._clock.monotonic() > self._prune_at:
+            if self._monotonic() > self._prune_at:
                 self._prune()
             return work(self, *args)
 
@@ -114,7 +116,7 @@ class MemoryStore(Store):
     ) -> None:
         try:
             with self._lock:
-                if self._clock.monotonic() > self._prune_at:
+                if self._monotonic() > self._prune_at:
                     self._prune()
                 work(self, *args)
         except Exception as error:
