@@ -61,3 +61,11 @@ def test_a_faulty_source_is_explained(text, message):
 def test_a_missing_source_is_named():
     with pytest.raises(SourceError, match="no file or folder absent"):
         load_engine("absent")
+
+
+def test_only_a_call_needs_to_know_the_server(toolrail):
+    Path("api.yaml").write_text("{openapi: 3.1.0, paths: {/pets: {get: {operationId: pets}}}}")
+    for command in (["list"], ["schemas"], ["lint"], ["diff", "api.yaml"]):
+        assert toolrail(*command, "api.yaml").exit_code == 0
+    refused = toolrail("call", "api.yaml", "pets")
+    assert refused.exit_code == 2 and "Pass base_url" in refused.output

@@ -17,8 +17,8 @@ from toolrail.cli.sources import (
     base_url_option,
     json_option,
     load_engine,
+    only_to_look,
     sources_argument,
-    without_store,
 )
 from toolrail.cli.terminal import counted, logging_to, one_line, write
 from toolrail.sources import lint as linter
@@ -52,7 +52,7 @@ def _check(sources: Sequence[str], base_url: str | None) -> Report:
         stack.enter_context(logging_to(logged, logging.WARNING))
         for source in sources:
             try:
-                engines.append(engine := load_engine(source, without_store, base_url))
+                engines.append(engine := load_engine(source, only_to_look, base_url))
                 stack.callback(engine.close)
             except SourceError as error:
                 fix = "Correct that; nothing else in this source was checked."

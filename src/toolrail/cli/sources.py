@@ -29,7 +29,7 @@ MCP = "mcp:"
 """Begins a SOURCE that is an MCP server's URL or command."""
 
 sources_argument = click.argument("sources", nargs=-1, required=True, metavar="SOURCE...")
-base_url_option = click.option("--base-url", metavar="URL", help="Where an OpenAPI service is.")
+base_url_option = click.option("--base-url", metavar="URL", help="Where the service is.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
@@ -40,14 +40,14 @@ class SourceError(click.ClickException):
         return "\n".join(one_line(line, None) for line in self.message.split("\n"))
 
 
-def without_store(arguments: dict[str, Any]) -> None:
-    """Looking at tools must neither make a database nor need one."""
+def only_to_look(arguments: dict[str, Any]) -> None:
+    """Looking at tools must neither make a database nor need one, nor need a server."""
     arguments["store"] = None
 
 
 @contextmanager
 def open_sources(
-    sources: Iterable[str], base_url: str | None, adjust: Adjust = without_store
+    sources: Iterable[str], base_url: str | None, adjust: Adjust = only_to_look
 ) -> Iterator[list[Engine]]:
     """An engine for each source. Within the block, whatever is printed goes to standard error."""
     with ExitStack() as stack:
@@ -86,7 +86,10 @@ def load_engine(
         with _adjusted_engines(adjust), redirect_stdout(sys.stderr):
             if path.suffix == ".py":
                 return _engine_of(vars(_run(path.resolve())), path)
-            return Engine(toolrail.load(path, base_url=base_url))
+            from toolrail.sources.loading import Loading
+
+            will_call = adjust is not only_to_look
+            return Engine(Loading(path, base_url, {}, needs_server=will_call).tools())
     except SourceError:
         raise
     except (Exception, SystemExit) as error:

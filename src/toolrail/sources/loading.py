@@ -17,7 +17,10 @@ SUFFIXES = (".yaml", ".yml", ".json")
 
 
 class Loading:
-    def __init__(self, path: Path, base_url: str | None, openapi_options: Json) -> None:
+    def __init__(
+        self, path: Path, base_url: str | None, openapi_options: Json, needs_server: bool = True
+    ) -> None:
+        self._needs_server = needs_server
         self._path = path
         self._is_folder = path.is_dir()
         self._base_url = base_url
@@ -65,7 +68,8 @@ class Loading:
                 from toolrail.sources.openapi import tools_from
 
                 self._has_openapi = True
-                tools = tools_from(document, file.path, self._base_url, **self._openapi_options)
+                options = {"needs_server": self._needs_server, **self._openapi_options}
+                tools = tools_from(document, file.path, self._base_url, **options)
                 self._skipped += tools.skipped
                 yield from ((place, tool) for tool in tools)
             elif is_wanted:

@@ -48,6 +48,7 @@ def tools_from(
     methods: Iterable[str] | None = None,
     auth: Mapping[str, Credential] | None = None,
     overlay: str | PathLike[str] | None = None,
+    needs_server: bool = True,
 ) -> Loaded:
     """The tools of an OpenAPI document that was read from `path`.
 
@@ -56,13 +57,14 @@ def tools_from(
         tags, names, methods: An operation must match each of these that is given.
         auth: Credentials, by the name of their security scheme.
         overlay: A file of settings and credentials.
+        needs_server: False if the tools will only be looked at.
     """
     source = Document(document, Path(path))
     unreadable: dict[str, str] = {}
     operations = operations_in(source, unreadable)
     settings = Overlay(overlay, operations)
     credentials = {**settings.credentials(), **(auth or {})}
-    builder = _Builder(source, base_url, Auth(source, credentials, operations))
+    builder = _Builder(source, base_url, Auth(source, credentials, operations), needs_server)
     loaded = Loaded((), map(Skipped._make, unreadable.items()))
     for operation in choose(operations, tags, names, methods):
         try:
@@ -84,14 +86,18 @@ def tools_from(
 
 
 class _Builder:
-    def __init__(self, document: Document, base_url: str | None, auth: Auth) -> None:
+    def __init__(
+        self, document: Document, base_url: str | None, auth: Auth, needs_server: bool
+    ) -> None:
+        self._needs_server = needs_server
         self._base_url = base_url
         self._auth = auth
         self._schemas = Schemas(document)
         self._converter = Converter(self._schemas)
 
     def build(self, operation: Operation) -> tuple[HttpHandler, Json]:
-        server, _, server_query = operation.server(self._base_url).partition("?")
+        address = operation.server(self._base_url, self._needs_server)
+        server, _, server_query = address.partition("?")
         path, _, path_query = operation.path.partition("#")[0].partition("?")
         server = server.rstrip("/")
         signing = self._auth.signing(operation, server)

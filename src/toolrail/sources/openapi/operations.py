@@ -13,6 +13,8 @@ from toolrail.sources.contracts.mistakes import suggest
 from toolrail.sources.openapi.document import Document, Unsupported
 
 METHODS = ("get", "head", "post", "put", "patch", "delete", "options", "trace")
+NOWHERE = "https://unknown.invalid"
+"""Stands for the server of a tool that will never be called."""
 
 
 @dataclass
@@ -48,7 +50,7 @@ class Operation:
         for holder in (self.item, self.spec):
             yield from map(self.document.follow, holder.get("parameters") or ())
 
-    def server(self, base_url: str | None) -> str:
+    def server(self, base_url: str | None, needed: bool = True) -> str:
         """`base_url` replaces the document's server, or completes one that has no host."""
         holders = (self.spec, self.item, self.document.data)
         servers: list[Json] = next((h["servers"] for h in holders if h.get("servers")), [{}])
@@ -59,6 +61,8 @@ class Operation:
         )
         if "://" in url and not base_url and not PLACEHOLDER.search(url):
             return url
+        if not base_url and not needed:
+            return NOWHERE
         if not base_url:
             raise Unsupported(f"its server, {url!r}, is not a whole URL. Pass base_url")
         bare_host = re.fullmatch(r"\w+://[^/?]+/?", base_url)
