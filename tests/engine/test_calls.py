@@ -319,3 +319,20 @@ async def test_a_broken_policy_fails_its_call_without_repeating_a_write():
     first, second = await engine.call("pay", {}), await engine.call("pay", {})
     assert (first.error.code, SECRET in first.content) == ("outcome_unknown", False)
     assert (second.value, second.replayed, paid) == ("paid", True, [1])
+
+
+@pytest.mark.parametrize("is_async", [True, False])
+async def test_the_real_clock_times_a_read_out_and_the_next_call_is_unharmed(is_async):
+    release = threading.Event()
+
+    def wait(stuck: bool) -> str:
+        return "late" if stuck and release.wait() else "quick"
+
+    async def wait_async(stuck: bool) -> str:
+        return "late" if stuck and await asyncio.Event().wait() else "quick"
+
+    slow = tool(wait_async if is_async else wait, name="wait", effect="pure", timeout=0.25)
+    engine = Engine([slow])
+    assert (await engine.call("wait", {"stuck": True})).error.code == "timeout"
+    release.set()
+    assert (await engine.call("wait", {"stuck": False})).value == "quick"

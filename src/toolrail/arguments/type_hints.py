@@ -130,11 +130,24 @@ def _traits(schema: Any) -> set[str]:
     return traits
 
 
+class _Methods(dict[str, Any]):
+    """Finds a generator's method for a type when asked. Listing all takes longer than the job."""
+
+    def __init__(self, generator: GenerateJsonSchema) -> None:
+        self._generator = generator
+
+    def __missing__(self, kind: str) -> Any:
+        return getattr(self._generator, f"{kind.replace('-', '_')}_schema")
+
+
 class _Generator(GenerateJsonSchema):
     """Leaves out what costs tokens and tells the model nothing."""
 
     ignored_warning_kinds = {"skipped-choice", "non-serializable-default"}  # noqa: RUF012
     _enum_names: tuple[str, ...] = ()
+
+    def build_schema_type_to_method(self) -> dict[Any, Any]:
+        return _Methods(self)
 
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False

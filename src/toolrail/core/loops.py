@@ -61,10 +61,22 @@ class SharedTimer:
         waiter: asyncio.Future[None] = asyncio.Future(loop=self._loop)
         watch = _Watch(self._queue, waiter)
         future.add_done_callback(watch, context=self._context)
+        self._add(watch, deadline)
+        return waiter
+
+    async def wait_or_end(self, future: asyncio.Future[Any], deadline: float) -> None:
+        """For a future whose late result nobody wants: when the time is up, it ends as None."""
+        watch = _Watch(self._queue, future)
+        self._add(watch, deadline)
+        try:
+            await future
+        finally:
+            self._queue.pop(watch, None)
+
+    def _add(self, watch: _Watch, deadline: float) -> None:
         self._queue[watch] = deadline
         if not self._armed:
             self._arm(deadline - self._clock.monotonic())
-        return waiter
 
     def _arm(self, seconds: float) -> None:
         self._armed = True

@@ -88,10 +88,11 @@ class Route:
         """Answer the call. Only cancellation raises."""
         try:
             if self.tool.scopes <= call.origin.scopes:
-                result = await self._handler(call)
+                result: Any = await self._handler(call)
                 if self._finish is not None:
-                    finished = self._finish(call, result)
-                    result = finished if isinstance(finished, Result) else await finished
+                    result = self._finish(call, result)
+                    if not isinstance(result, Result):
+                        result = await result
             else:
                 result = await self._deny(call)
         except asyncio.CancelledError:
@@ -101,7 +102,7 @@ class Route:
             result = _policy_failed(call, error)
         if self._events.subscriptions:
             call.emit(Done, result)
-        return result
+        return result  # type: ignore[no-any-return]
 
     def _leave_out_the_tool(self) -> None:
         from toolrail.policies.dry_run import StandIn

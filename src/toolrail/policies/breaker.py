@@ -128,15 +128,16 @@ class _Circuit:
         try:
             result = await proceed(call)
         except BaseException as error:
-            self._record(call, number, has_failed(call, before, error))
+            self._record(number, call, before, error)
             raise
         if result.error is not None or self._tally is not None:
-            self._record(call, number, has_failed(call, before, result))
+            self._record(number, call, before, result)
         elif number > self._last_good:
             self._last_good = number
         return result
 
-    def _record(self, call: Call, number: int, failed: bool | None) -> None:
+    def _record(self, number: int, call: Call, before: int, ending: Result | BaseException) -> None:
+        failed = has_failed(call, before, ending)
         with self._lock:
             if self._open_until is not None or number <= self._stale:
                 return

@@ -64,8 +64,8 @@ class Attempt:
             if runner.on_loop and not job.done():
                 await pause()
             if not job.done():
-                await self._wait(job, deadline, clock)
-                if not job.done():
+                await self._wait(call, job, deadline, clock)
+                if not job.done() or not (job.cancelled() or job.result()):
                     return await self._time_out(call, job)
         except asyncio.CancelledError:
             await self._abandon(call, job, deadline, clock)
@@ -90,10 +90,13 @@ class Attempt:
         slots = self._runner.slots
         return slots is None or await slots.acquire(call.tool.timeout, self._clock)
 
-    def _wait(self, job: Job, deadline: float, clock: Clock) -> Awaitable[object]:
+    def _wait(self, call: Call, job: Job, deadline: float, clock: Clock) -> Awaitable[object]:
         if self._timers is None:
             return clock.wait(job, deadline - clock.monotonic())
-        return self._timers[job.get_loop()].wait(job, deadline)
+        timer = self._timers[job.get_loop()]
+        if self._runner.on_loop or call.tool.writes:
+            return timer.wait(job, deadline)
+        return timer.wait_or_end(job, deadline)  # which saves a pass of the loop
 
     def _result(self, call: Call, job: Job) -> Result:
         value, error = (None, asyncio.CancelledError()) if job.cancelled() else job.result()
