@@ -5,7 +5,6 @@ import inspect
 import os
 import threading
 from collections.abc import Awaitable, Callable
-from contextvars import copy_context
 from functools import lru_cache, partial
 from typing import Any
 from weakref import WeakValueDictionary
@@ -100,16 +99,12 @@ async def _on_thread(
     if not slots.try_acquire() and not await slots.acquire(seconds, clock):
         raise TimeoutError(f"{function!r} is still busy with earlier calls.")
     ended: asyncio.Future[threads.Outcome] = asyncio.get_running_loop().create_future()
-    work = partial(copy_context().run, threads.outcome_of, partial(function, *args), {})
 
     def end(outcome: threads.Outcome) -> None:
         resolve(ended, outcome)
         slots.release()
 
-    try:
-        threads.submit(work, end)
-    except RuntimeError as refusal:  # the system has no thread to give
-        end((None, refusal))
+    threads.submit(partial(function, *args), {}, end)
     value, error = await ended
     if error is not None:
         raise error if isinstance(error, Exception) else RuntimeError(f"It raised {error!r}.")

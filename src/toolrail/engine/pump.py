@@ -1,12 +1,10 @@
 """Reads a blocking iterator on a thread, so that tools can run while it waits."""
 
 import asyncio
-import contextvars
 import threading
 from collections import deque
 from collections.abc import AsyncGenerator, Iterable
 from contextlib import suppress
-from functools import partial
 from typing import Any
 
 from toolrail.core import threads
@@ -24,26 +22,22 @@ class _Pump:
         self.ended = False
         self.error: BaseException | None = None
 
-    def read(self, source: Iterable[Any]) -> BaseException | None:
+    def read(self, source: Iterable[Any]) -> None:
         items = self.items
-        try:
-            for item in source:
-                items.append(item)
-                if self.waiter is not None:
-                    self._wake()
-                while len(items) >= READ_AHEAD and not self.abandoned:
-                    self.room.wait()
-                    self.room.clear()
-                if self.abandoned:
-                    with suppress(AttributeError):
-                        source.close()  # type: ignore[attr-defined]
-                    break
-        except BaseException as error:
-            return error
-        return None
+        for item in source:
+            items.append(item)
+            if self.waiter is not None:
+                self._wake()
+            while len(items) >= READ_AHEAD and not self.abandoned:
+                self.room.wait()
+                self.room.clear()
+            if self.abandoned:
+                with suppress(AttributeError):
+                    source.close()  # type: ignore[attr-defined]
+                break
 
-    def end(self, error: BaseException | None) -> None:
-        self.error, self.ended = error, True
+    def end(self, outcome: threads.Outcome) -> None:
+        self.error, self.ended = outcome[1], True
         self._wake()
 
     def _wake(self) -> None:
@@ -55,7 +49,7 @@ class _Pump:
 async def batches(source: Iterable[Any]) -> AsyncGenerator[list[Any], None]:
     """Yield whatever has arrived since the last batch."""
     pump, loop = _Pump(), asyncio.get_running_loop()
-    threads.submit(partial(contextvars.copy_context().run, pump.read, source), pump.end)
+    threads.submit(pump.read, {"source": source}, pump.end)
     try:
         while not pump.ended or pump.items:
             if pump.items:

@@ -4,7 +4,6 @@ asyncio's own pool is small and shared, and a stuck thread of it holds up proces
 """
 
 import asyncio
-import contextvars
 import threading
 from collections.abc import Callable
 from functools import partial
@@ -23,10 +22,9 @@ from toolrail.runners.task import capture
 
 
 class ThreadRunner:
-    on_loop = False
-    grace: float | None = None
-
     def __init__(self, function: Callable[..., Any], context_name: str | None, limit: int) -> None:
+        self.on_loop = False
+        self.grace: float | None = None
         self._function = function
         self._context_name = context_name
         self._slots = Slots(limit)
@@ -37,27 +35,15 @@ class ThreadRunner:
             arguments = {**arguments, self._context_name: Context(call)}
         loop = asyncio.get_running_loop()
         job: Job = asyncio.Future(loop=loop)
-        variables = contextvars.copy_context()
-        end = partial(self._end, call, job, resolvers[loop], variables)
-        try:
-            threads.submit(
-                partial(variables.run, threads.outcome_of, self._function, arguments), end
-            )
-        except RuntimeError as error:  # the system has no thread to give
-            end((None, error))
+        threads.submit(self._function, arguments, partial(self._end, call, job, resolvers[loop]))
         return job
 
     def _end(
-        self,
-        call: Call,
-        job: Job,
-        hand_over: Callable[[Job, Outcome], object],
-        variables: contextvars.Context,
-        outcome: Outcome,
+        self, call: Call, job: Job, hand_over: Callable[[Job, Outcome], object], outcome: Outcome
     ) -> None:
         self._slots.release()
         if type(outcome[0]) is CoroutineType:
-            job.get_loop().call_soon_threadsafe(_go_on, job, outcome[0], context=variables)
+            job.get_loop().call_soon_threadsafe(_go_on, job, outcome[0])
         elif call.late and job.get_loop().is_closed():
             ending = _end_alone(job, outcome)  # not here: this thread may have its next call
             threading.Thread(target=asyncio.run, args=(ending,), daemon=True).start()

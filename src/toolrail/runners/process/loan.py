@@ -155,13 +155,5 @@ class UnpicklableResult:
 
 
 def _on_thread(work: Callable[[], Outcome], then: Callable[[Outcome], object]) -> None:
-    def captured() -> Outcome:
-        try:
-            return work()
-        except BaseException as error:
-            return None, error
-
-    try:
-        threads.submit(captured, then)
-    except RuntimeError as error:  # the system has no thread to give
-        then((None, error))
+    """`work` gives an outcome of its own, unless it raises."""
+    threads.submit(work, {}, lambda ended: then(ended[0] or ended))

@@ -53,7 +53,7 @@ class Pool:
 
     def give_back(self, worker: Worker) -> None:
         if worker.killed:
-            threads.submit(worker.reap, partial(self._forget, worker))
+            threads.submit(worker.reap, {}, partial(self._forget, worker))
         else:
             self._idle.append(worker)
 
