@@ -20,9 +20,6 @@ class Deltas:
         if value or not values:
             values.append(value)
 
-    def __bool__(self) -> bool:
-        return bool(self._values)
-
     def total(self) -> Json:
         return {key: _total(key, values) for key, values in self._values.items()}
 
