@@ -16,13 +16,13 @@ FENCE = r"(?:`{3,}+|~{3,}+)(?:[A-Za-z][\w+-]{0,20}+)?|`"
 TEMPLATE_TOKEN = (
     r"<[|\uff5c][^<>\s]{1,60}>|</?[\w:.-]{1,40}>|<function=[\w.-]{1,128}>|\[/?[A-Z_]{3,30}\]"
 )
+PADDING = re.compile(rf"(?:\s++|{FENCE}|{TEMPLATE_TOKEN})*+")
 NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*+)(\.[0-9]++)?([eE][+-]?[0-9]++)?")
 MAX_DIGITS = 4300
 """Python and jiter both refuse longer integers."""
 
 _SPACE = re.compile(r"(?:\s++|\\[nrt])*+")
 _WORD = re.compile(r"-?(?:[^\W\d]|\$)[\w$-]*+")
-_NOTHING_MORE = re.compile(rf"(?:\s++|{FENCE}|{TEMPLATE_TOKEN})*+\Z")
 _PART_OF_A_VALUE = re.compile(
     r"t(?:ru?)?|f(?:a(?:ls?)?)?|n(?:ul?)?|T(?:ru?)?|F(?:a(?:ls?)?)?|N(?:on?)?|[eE][+-]?|[-.\\]|"
 )
@@ -108,7 +108,7 @@ class Scanner:
             self._fail(expected)
 
     def _fail(self, expected: str) -> NoReturn:
-        if _NOTHING_MORE.match(self.text, self.position + len(self._match(_PART_OF_A_VALUE))):
+        if PADDING.fullmatch(self.text, self.position + len(self._match(_PART_OF_A_VALUE))):
             raise truncated(self._origin)
         found = wording.show(self.text[self.position : self.position + 20])
         raise parsing.unparsable(

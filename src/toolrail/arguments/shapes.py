@@ -53,7 +53,7 @@ class Option:
         for node in nodes.values():
             self._add(node)
         self._children: dict[str | int | None, Shape] = {}
-        self._prefix = max((len(_item_schemas(node)[0]) for node in nodes.values()), default=0)
+        self._prefix = max((len(item_schemas(node)[0]) for node in nodes.values()), default=0)
 
     def _add(self, node: Json) -> None:
         if "type" in node:
@@ -103,7 +103,7 @@ class Option:
         schemas = []
         for node in self.nodes.values():
             if isinstance(key, int):
-                prefix, rest = _item_schemas(node)
+                prefix, rest = item_schemas(node)
                 schemas.append(prefix[key] if key < len(prefix) else rest)
                 continue
             found = [node["properties"][key]] if key in node.get("properties", ()) else []
@@ -225,7 +225,7 @@ def _distinct(options: Iterable[Option]) -> Shape:
     return tuple({frozenset(option.nodes): option for option in options}.values())
 
 
-def _item_schemas(node: Json) -> tuple[list[Any], Any]:
+def item_schemas(node: Json) -> tuple[list[Any], Any]:
     """The schemas of the first items, and of the rest."""
     items = node.get("items", True)
     if isinstance(items, list):  # Before draft 2020-12.

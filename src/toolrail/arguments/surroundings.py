@@ -7,7 +7,7 @@ from jiter import from_json
 from toolrail.arguments import parsing, wording
 from toolrail.arguments.canonical import canonical_text
 from toolrail.arguments.parsing import Repairs
-from toolrail.arguments.repair import FENCE, TEMPLATE_TOKEN, Scanner, truncated
+from toolrail.arguments.repair import FENCE, PADDING, TEMPLATE_TOKEN, Scanner, truncated
 from toolrail.core.limits import Limits
 from toolrail.core.result import Json
 
@@ -15,7 +15,6 @@ _MAX_ENCODINGS = 3
 _SCANNED_CHARACTERS = 10_000
 _OPENING = re.compile(r"[{\uff5b]")
 _WRAPPING = re.compile(rf"(?P<fence>{FENCE})|{TEMPLATE_TOKEN}")
-_LEADING_WRAPPING = re.compile(rf"(?:\s++|{FENCE}|{TEMPLATE_TOKEN})*+")
 _ENDED_ELEMENT = re.compile(r"</(?!think|reasoning)")
 _CLOSING_BRACES = re.compile(r"(?:\s*+[}\uff5d])++")
 # Signs that the text is more arguments, or the rest of an outer object, rather than prose.
@@ -37,14 +36,14 @@ def find_object(text: str, limits: Limits, repairs: Repairs) -> Json:
             repairs["empty"] = None
             return {}
         scanner = Scanner(text, limits, repairs)
-        lead = _LEADING_WRAPPING.match(text)
+        lead = PADDING.match(text)
         scanner.position = start = lead.end() if lead else 0
         if text[start : start + 1] not in ('"', "'", "["):
             return _only_object(scanner, repairs)
         value = scanner.value()
         if not isinstance(value, str):
             raise parsing.unparsable("they are an array, not an object of named arguments")
-        if not _LEADING_WRAPPING.fullmatch(text, scanner.position):
+        if not PADDING.fullmatch(text, scanner.position):
             raise parsing.unparsable("they begin with a string, not with '{'")
         _drop(text[:start] + text[scanner.position :], repairs)
         repairs["double-encoded"] = None

@@ -6,6 +6,7 @@ from typing import Any
 
 import jsonschema_rs
 
+from toolrail.arguments.shapes import item_schemas
 from toolrail.core.result import Json
 from toolrail.dialects.export.keywords import ABOUT_TYPE, UNIONS, Schema, as_object, types_of
 from toolrail.dialects.export.merging import intersect
@@ -108,9 +109,7 @@ class _Maker:
             yield from ({**whole, name: value} for value in rest)
 
     def _arrays(self, node: Json, above: Above) -> Iterator[list[Any]]:
-        first, rest = node.get("prefixItems", []), node.get("items", True)
-        if isinstance(rest, list):  # a tuple, as older drafts write it
-            first, rest = rest, node.get("additionalItems", True)
+        first, rest = item_schemas(node)
         if "contains" in node:
             first = first + [{"allOf": [rest, node["contains"]]}] * _count(node, "minContains", 1)
         least = max(_count(node, "minItems", 0), len(first))
