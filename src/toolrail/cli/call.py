@@ -12,7 +12,7 @@ import click
 
 from toolrail import Caller, Engine, Result
 from toolrail.cli.sources import MCP, base_url_option, json_option, open_sources
-from toolrail.cli.terminal import one_line, write
+from toolrail.cli.terminal import many_lines, one_line, write
 from toolrail.core.events import Event, Notice, Progress
 from toolrail.core.result import Json
 from toolrail.policies.debug import Debug, Trace
@@ -62,8 +62,7 @@ def call(
     if as_json:
         click.echo(json.dumps(_report(result), default=repr))
     else:
-        for line in result.content.split("\n"):
-            write(one_line(line, None), sys.stdout)
+        write(many_lines(result.content), sys.stdout)
     sys.exit(0 if result.ok else 1)
 
 

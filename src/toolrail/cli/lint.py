@@ -20,7 +20,7 @@ from toolrail.cli.sources import (
     only_to_look,
     sources_argument,
 )
-from toolrail.cli.terminal import counted, logging_to, one_line, write
+from toolrail.cli.terminal import counted, logging_to, many_lines, one_line, write
 from toolrail.sources import lint as linter
 from toolrail.sources.lint.report import SEVERITIES, Finding, Report
 
@@ -68,7 +68,7 @@ def _lines(report: Report) -> Iterator[str]:
         yield click.style(one_line(tool or "(all tools)"), bold=True)
         for finding in findings:
             severity = click.style(finding.severity, fg=COLOURS[finding.severity])
-            message = "\n    ".join(one_line(line, None) for line in finding.message.split("\n"))
+            message = many_lines(finding.message).replace("\n", "\n    ")
             yield f"  {severity} {finding.rule}: {message}\n    Fix: {finding.fix}"
         yield ""
     counts = Counter(finding.severity for finding in report.findings)

@@ -15,7 +15,7 @@ from typing import Any
 import click
 
 from toolrail import DefinitionError, Engine, OperatorError, StoreError
-from toolrail.cli.sources import load_engine
+from toolrail.cli.sources import json_option, load_engine
 from toolrail.cli.terminal import one_line, write
 from toolrail.store.sql.sqlite import path_of
 
@@ -28,7 +28,7 @@ _COMMON = (
         type=click.Path(exists=True, path_type=Path),
         help="A Python file with your Engine. Its store is used unless one is given.",
     ),
-    click.option("--json", "as_json", is_flag=True, help="Print JSON."),
+    json_option,
 )
 
 by_option = click.option(

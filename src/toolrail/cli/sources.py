@@ -16,7 +16,7 @@ from typing import Any
 import click
 
 import toolrail
-from toolrail.cli.terminal import logging_to, one_line
+from toolrail.cli.terminal import logging_to, many_lines
 from toolrail.core.errors import DefinitionError
 from toolrail.core.tool import Tool
 from toolrail.engine.engine import Engine
@@ -37,7 +37,7 @@ class SourceError(click.ClickException):
     exit_code = 2
 
     def format_message(self) -> str:
-        return "\n".join(one_line(line, None) for line in self.message.split("\n"))
+        return many_lines(self.message)
 
 
 def only_to_look(arguments: dict[str, Any]) -> None:

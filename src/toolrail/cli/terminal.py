@@ -21,6 +21,11 @@ def one_line(text: object, limit: int | None = SHORT) -> str:
     return shown if limit is None or len(whole) <= limit else f"{shown}..."
 
 
+def many_lines(text: str) -> str:
+    """Like `one_line`, but whole and with its line breaks."""
+    return "\n".join(one_line(line, None) for line in text.split("\n"))
+
+
 def _visible(character: str) -> str:
     if character.isprintable() or unicodedata.category(character) == "Zs" or character in _JOINERS:
         return character
@@ -54,4 +59,4 @@ class LogFormatter(logging.Formatter):
     """A traceback may quote a model's arguments."""
 
     def format(self, record: logging.LogRecord) -> str:
-        return "\n".join(one_line(line, None) for line in super().format(record).split("\n"))
+        return many_lines(super().format(record))
