@@ -97,11 +97,10 @@ class Engine:
         `key` is the identity of a write: the same key again gives the stored result.
         `name` may pick a version, as in "refund@1.0.0".
         """
-        origin = self._anonymous if caller is None else Origin(self._runtime, caller)
-        if dry_run:
-            origin = Origin(self._runtime, caller)
-            origin.dry_run = True
-        runtime = self._runtime
+        runtime, origin = self._runtime, self._anonymous
+        if caller is not None or dry_run:
+            origin = Origin(runtime, caller)
+            origin.dry_run = dry_run
         if runtime.versions is not None:
             return runtime.versions.call(name, arguments, origin, key)
         return runtime.start(runtime.catalog.find(name), name, arguments, origin, key)

@@ -12,9 +12,8 @@ from toolrail.engine import rollback
 from toolrail.engine.bridge import sync_version
 from toolrail.engine.runtime import Runtime
 from toolrail.policies.base import when_settled
-from toolrail.policies.undo import undo_name
 from toolrail.results.encode import encode
-from toolrail.store import ledger, operators, transactions, turns
+from toolrail.store import operators, transactions, turns
 from toolrail.store.base import READING
 from toolrail.store.ledger import Outcome
 from toolrail.store.records import Entry, TransactionRecord, TransactionState
@@ -116,9 +115,8 @@ class LedgerDesk:
                 raise OperatorError(f"This engine has no Undo for {entry.tool}. Load its tools.")
         await self._reopen(record, "undoing", by)
         for entry in log:
-            undo_id = ledger.entry_id(record.conversation, undo_name(entry.tool), entry.id)
             await self._runtime.store.run(
-                record.conversation, False, transactions.forget_failure, undo_id
+                record.conversation, False, transactions.forget_failure, rollback.id_of_undo(entry)
             )
         await self._finish_rollback(record)
         return await self.transaction(id)

@@ -96,10 +96,15 @@ async def _end(
         raise
 
 
+def id_of_undo(entry: Entry) -> str:
+    """The id of the entry that records this write's undo step."""
+    return ledger.entry_id(entry.conversation, undo_name(entry.tool), entry.id)
+
+
 def _end_rollback(tx: Transaction, id: str, terms: ledger.Terms) -> Ending:
     record, log = transactions.end_rollback(tx, id, terms)
     for entry in log:
-        undo = tx.get(Entry, ledger.entry_id(entry.conversation, undo_name(entry.tool), entry.id))
+        undo = tx.get(Entry, id_of_undo(entry))
         if entry.state == "succeeded" and undo and undo.state in ledger.MAY_STAND:
             entry.state = "undone" if undo.state == "succeeded" else "unknown"
     return Ending(record, log)

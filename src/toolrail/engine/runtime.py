@@ -164,15 +164,11 @@ class Runtime:
         return self.shared(tool, lambda: compile_parameters(tool, self.limits))
 
     def call(
-        self,
-        name: str,
-        arguments: object,
-        origin: Origin,
-        key: str | None = None,
-        parent: Call | None = None,
+        self, name: str, arguments: object, origin: Origin, *, parent: Call
     ) -> Coroutine[Any, Any, Result]:
         """A call from within another, where a model may have chosen the name."""
-        return self.start(self.catalog_for(origin).find(name), name, arguments, origin, key, parent)
+        route = self.catalog_for(origin).find(name)
+        return self.start(route, name, arguments, origin, parent=parent)
 
     def start(
         self,
