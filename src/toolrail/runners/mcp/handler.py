@@ -54,7 +54,7 @@ class McpHandler:
             raise RemoteError("The server asked for input that cannot be given here.") from None
         except ValueError:
             raise RemoteError("The server's answer was malformed.") from None
-        if call and getattr(call, "debug", False):
+        if call and call.debug:
             raw = result.model_dump(mode="json", by_alias=True, exclude_unset=True)
             call.notice("response", body=self._scrub(raw))
         if result.is_error:

@@ -11,6 +11,7 @@ from contextlib import suppress
 from toolrail.core import faults
 from toolrail.core.clock import Clock
 from toolrail.core.errors import StoreError
+from toolrail.core.tasks import set_if_pending
 from toolrail.store.memory import PRUNE_SECONDS
 from toolrail.store.sql.database import Busy, Database, Job
 from toolrail.store.sql.transaction import SqlTransaction
@@ -160,8 +161,7 @@ def announce(jobs: list[Job]) -> None:
 def _wake(jobs: list[Job]) -> None:
     for job in jobs:
         job.ended = True
-        if not job.waiter.done():
-            job.waiter.set_result(None)
+        set_if_pending(job.waiter, None)
 
 
 def _take_overdue(lane: deque[Job]) -> list[Job]:
