@@ -10,8 +10,12 @@ def said(*calls, **options):
     return ScriptedTurn(*calls, **options).body()
 
 
+def code(result):
+    return result.error.code if result.error else "ok"
+
+
 def codes(turn):
-    return [result.error.code if result.error else "ok" for result in turn.results]
+    return [code(result) for result in turn.results]
 
 
 async def until(condition):

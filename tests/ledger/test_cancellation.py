@@ -5,8 +5,8 @@ import itertools
 
 import pytest
 
-from tests.ledger.till import REWORDED, TIMEOUT, A, B, code, paying
-from tests.support import cancel, until
+from tests.ledger.till import REWORDED, TIMEOUT, A, B, paying
+from tests.support import cancel, code, until
 from toolrail.policies import Concurrency, Once
 
 

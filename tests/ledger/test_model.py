@@ -9,8 +9,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
 from tests.ledger.model import Model
-from tests.ledger.till import code
-from tests.support import said
+from tests.support import code, said
 from toolrail import Context, Engine, ToolError, tool
 from toolrail.policies import Once
 from toolrail.testing import FakeClock

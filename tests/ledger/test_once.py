@@ -4,8 +4,8 @@ import asyncio
 
 import pytest
 
-from tests.ledger.till import REWORDED, A, B, code, paying
-from tests.support import codes, said
+from tests.ledger.till import REWORDED, A, B, paying
+from tests.support import code, codes, said
 from toolrail import Caller, Limits, OperatorError
 from toolrail.policies import Once, Undo
 from toolrail.store import memory

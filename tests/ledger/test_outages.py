@@ -6,8 +6,8 @@ from contextlib import closing
 
 import pytest
 
-from tests.ledger.till import A, B, Till, code, paying
-from tests.support import codes, said
+from tests.ledger.till import A, B, Till, paying
+from tests.support import code, codes, said
 from toolrail import StoreError
 from toolrail.policies import Once, Undo
 from toolrail.store import memory

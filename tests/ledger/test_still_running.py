@@ -5,8 +5,8 @@ import threading
 
 import pytest
 
-from tests.ledger.till import REWORDED, A, Till, code, paying
-from tests.support import cancel, codes, until
+from tests.ledger.till import REWORDED, A, Till, paying
+from tests.support import cancel, code, codes, until
 from toolrail import Engine, OperatorError, tool
 from toolrail.policies import Concurrency
 

@@ -4,8 +4,8 @@ import asyncio
 
 import pytest
 
-from tests.ledger.till import REWORDED, A, B, code, paying
-from tests.support import codes, said, until
+from tests.ledger.till import REWORDED, A, B, paying
+from tests.support import code, codes, said, until
 from toolrail import OperatorError
 from toolrail.policies import RateLimit, Reconcile, Retry
 

@@ -19,10 +19,6 @@ def paying(*payments, **options):
     return said(*(("pay", arguments) for arguments in payments), **options)
 
 
-def code(result):
-    return result.error.code if result.error else "ok"
-
-
 class Till:
     def __init__(self, url, bank, *policies, sync=False, limits=None, **options):
         async def pay(order: str, amount: float, ctx: Context) -> int:

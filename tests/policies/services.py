@@ -4,6 +4,7 @@ import asyncio
 import random
 import selectors
 
+from tests.support import code
 from toolrail import Engine, ToolError, tool
 from toolrail.core.clock import Clock
 from toolrail.testing import FakeClock
@@ -43,10 +44,6 @@ class Scripted:
         task = asyncio.ensure_future(self.engine.call("service", {"n": n}, caller))
         await self.clock.advance()
         return task
-
-
-def code(result):
-    return result.error.code if result.error else "ok"
 
 
 class _Skipping(selectors.SelectSelector):

@@ -2,7 +2,8 @@ import asyncio
 
 import pytest
 
-from tests.policies.services import Scripted, Simulation, code, down
+from tests.policies.services import Scripted, Simulation, down
+from tests.support import code
 from toolrail import DefinitionError, ToolError
 from toolrail.events import Notice
 from toolrail.policies import Breaker, RateLimit, Retry

@@ -4,7 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.policies.observing import notices
-from tests.policies.services import Scripted, Simulation, code, down
+from tests.policies.services import Scripted, Simulation, down
+from tests.support import code
 from toolrail import DefinitionError, Engine, tool
 from toolrail.policies import Adaptive, Breaker, Concurrency, Retry
 from toolrail.testing import FakeClock

@@ -5,7 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.policies.observing import notices
-from tests.policies.services import Scripted, code, down
+from tests.policies.services import Scripted, down
+from tests.support import code
 from toolrail import Caller, DefinitionError, Engine, tool
 from toolrail.policies import RateLimit
 from toolrail.testing import FakeClock

@@ -3,7 +3,8 @@ import asyncio
 import pytest
 
 from tests.policies.observing import notices
-from tests.policies.services import Scripted, Simulation, code, down
+from tests.policies.services import Scripted, Simulation, down
+from tests.support import code
 from toolrail import DefinitionError, Engine, ToolError, tool
 from toolrail.policies import Breaker, Concurrency, RateLimit, Retry
 

@@ -5,7 +5,6 @@ from textwrap import dedent
 import pytest
 
 from tests.cli.conftest import folder as folder
-from tests.loopback import server as server
 from toolrail import DefinitionError, load
 
 HANDLERS = """
