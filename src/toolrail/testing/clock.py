@@ -32,7 +32,11 @@ class _Timer:
 
     def fire(self) -> None:
         with suppress(RuntimeError):  # its loop has closed
-            self._loop.call_soon_threadsafe(self._callback, *self._args)
+            self._loop.call_soon_threadsafe(self._run)
+
+    def _run(self) -> None:
+        if not self.cancelled:  # by another timer of the same instant
+            self._callback(*self._args)
 
 
 class FakeClock(Clock):
