@@ -49,9 +49,9 @@ class Host(RunnerHost, Protocol):
     """What an engine lends to its policies."""
 
     tools: Mapping[str, Tool[..., Any]]
+    """The newest version of each."""
     writing: set[Call]
     """The writes under way, which the engine waits for when it closes."""
-    """The newest version of each."""
 
     def versions_of(self, name: str) -> Sequence[Tool[..., Any]]:
         """Every tool of this name, oldest first."""

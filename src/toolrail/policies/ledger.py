@@ -191,18 +191,18 @@ class Ledger:
         return result
 
     async def _claim(
-        self, call: Call, fingerprint: str, writes: TurnWrites | None, conditions: Terms
+        self, call: Call, fingerprint: str, writes: TurnWrites | None, terms: Terms
     ) -> Verdict:
         host, origin, keyed = self._host, call.origin, call.key is not None
         if self._approval is not None:
-            await self._approval.judge(call, conditions, host)
-        conditions.keyed, conditions.idempotent = keyed, self._repeatable
-        conditions.holds = self._tool.writes and (writes is not None or not keyed)
+            await self._approval.judge(call, terms, host)
+        terms.keyed, terms.idempotent = keyed, self._repeatable
+        terms.holds = self._tool.writes and (writes is not None or not keyed)
         id = self._entry_id(call) if keyed else os.urandom(16).hex()
         new = Entry(
             id,
             origin.conversation,
-            conditions.now,
+            terms.now,
             None,
             "running",
             self._tool.name,
@@ -214,13 +214,13 @@ class Ledger:
             self._declared,
             id,
             self._store.holder,
-            conditions.now + self._claim_life,
+            terms.now + self._claim_life,
         )
         new.version = self._tool.version
         if self._once_key is not None:
             new.once = self._once_key(call.arguments)
         if writes is not None:
-            conditions.answered, new.session = writes.answered, origin.conversation
+            terms.answered, new.session = writes.answered, origin.conversation
             new.transaction = call.transaction_id if self._tool.writes else None
         elif keyed:
             new.sent = self._sent(call)
@@ -229,11 +229,11 @@ class Ledger:
             await host.owed.pay()
         outcome: list[Verdict] = []
         try:
-            return await self._store.run(new.conversation, True, _claim, new, conditions, outcome)
+            return await self._store.run(new.conversation, True, _claim, new, terms, outcome)
         except (StoreError, asyncio.CancelledError) as error:
             # The claim may stand, though the tool will not start.
             if outcome and outcome[-1].kind == "run":
-                releasing = (ledger.retract, outcome[-1].entry, conditions)
+                releasing = (ledger.retract, outcome[-1].entry, terms)
                 if isinstance(error, StoreError):
                     host.owed.add(new.conversation, *releasing)
                 else:
@@ -323,21 +323,19 @@ class Ledger:
 
     async def _abandon(self, call: Call, id: str, run: int) -> None:
         """The call never started, or its caller has left."""
-        conditions, conversation = self._host.terms(), call.origin.conversation
+        terms, conversation = self._host.terms(), call.origin.conversation
         ensure = self._host.owed.ensure
         if not call.attempts or not self._tool.writes:
             call.entry_id = None
-            await ensure(
-                conversation, False, ledger.release, id, self._store.holder, run, conditions
-            )
+            await ensure(conversation, False, ledger.release, id, self._store.holder, run, terms)
             return
         try:
             if any(not late.done() for late in call.late):
-                deadline = conditions.now + self._tool.timeout
-                await ensure(conversation, False, ledger.lose, (id,), conditions, deadline)
+                deadline = terms.now + self._tool.timeout
+                await ensure(conversation, False, ledger.lose, (id,), terms, deadline)
             else:
                 unknown = Outcome("unknown")
-                await ensure(conversation, True, ledger.settle, id, run, unknown, False, conditions)
+                await ensure(conversation, True, ledger.settle, id, run, unknown, False, terms)
         finally:
             for late in call.late:
                 self._record_when_done(call, id, run, late)
@@ -371,7 +369,7 @@ class Ledger:
         return ledger.digest(ascii(call.sent).encode())
 
 
-def _claim(tx: Transaction, new: Entry, conditions: Terms, outcome: list[Verdict]) -> Verdict:
+def _claim(tx: Transaction, new: Entry, terms: Terms, outcome: list[Verdict]) -> Verdict:
     """Keeps the verdict where the caller can see it even if the commit is never confirmed."""
-    outcome.append(claims.claim(tx, new, conditions))
+    outcome.append(claims.claim(tx, new, terms))
     return outcome[-1]
