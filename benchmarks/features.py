@@ -28,14 +28,16 @@ DIALECTS = ("openai-chat", "openai-responses", "anthropic", "gemini")
 Operation = Callable[[], Awaitable[Any]]
 
 
-async def microseconds(operations: dict[str, Operation], repeats: int) -> dict[str, float]:
+async def microseconds(
+    operations: dict[str, Operation], repeats: int, timer: Callable[[], float] = time.process_time
+) -> dict[str, float]:
     samples: dict[str, list[float]] = {name: [] for name in operations}
     for _ in range(ROUNDS):
         for name, operation in operations.items():
-            start = time.process_time()
+            start = timer()
             for _ in range(repeats):
                 outcome = await operation()
-            samples[name].append((time.process_time() - start) / repeats * 1e6)
+            samples[name].append((timer() - start) / repeats * 1e6)
             assert all(result.ok for result in getattr(outcome, "results", [outcome])), outcome
     return {name: round(statistics.median(taken), 1) for name, taken in samples.items()}
 

@@ -7,6 +7,7 @@ from pathlib import Path
 PARTS = {
     "peers": ["peers.py"],
     "features": ["features.py"],
+    "options": ["options.py"],
     "writes": ["writes.py"],
     "crashes": ["-m", "payments.crashes", "--kills", "1000"],
     "races": ["-m", "payments.races"],
