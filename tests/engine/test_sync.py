@@ -79,8 +79,10 @@ def test_sync_wrappers_work_after_a_fork():
         engine = Engine([where])
         engine.call_sync("where")
         child = os.fork()
-        print(engine.call_sync("where").value == os.getpid(), flush=True)
-        os.waitpid(child, 0) if child else sys.exit()
+        is_own = engine.call_sync("where").value == os.getpid()
+        if child:
+            os.waitpid(child, 0)  # or the two lines could interleave
+        print(is_own)
     """) == ["True", "True"]
 
 
