@@ -4,16 +4,23 @@ import asyncio
 import os
 from collections.abc import Awaitable, Callable
 from itertools import count
-from typing import Any, NamedTuple, Protocol, TypeVar, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar, cast
 
 from toolrail.core.caller import Caller
 from toolrail.core.clock import Clock
 from toolrail.core.errors import Code, DefinitionError
-from toolrail.core.events import Event, Events, Notice
+from toolrail.core.events import Done, Event, Events, Notice
 from toolrail.core.result import Failure, Json, Result
 from toolrail.core.tool import Tool
 
+if TYPE_CHECKING:
+    from toolrail.core.runs import Run
+
 E = TypeVar("E", bound=Event)
+
+MOST_MARKS = 100
+COMPILED = "compiled tools"
+"""The key under which an engine shares the parameters and policies of each of its tools."""
 
 
 class Services(Protocol):
@@ -50,6 +57,8 @@ class Origin:
             raise DefinitionError(f"A caller is Caller(id, scopes), got {caller!r:.80}.")
         self.services = services
         self.dry_run = False
+        self.run: Run | None = None
+        """The latest run, whose id is the trace id. Never set it on an origin that is shared."""
         self.caller = caller
         self.session_id = session_id
         self.deps = deps
@@ -122,6 +131,20 @@ class Call:
     """What the tool has reported through `ctx.confidence`."""
     late: tuple[asyncio.Future[Result], ...] = ()
     """The result to come of each attempt at a write that timed out and was left running."""
+    parent_id: str | None = None
+    """The id of the call that made this one."""
+    inputs: tuple[str, ...] = ()
+    """The ids of the calls whose results it used or waited for."""
+    remembered: tuple[Any, ...] = ()
+    """The entries that the tool has made through `ctx.remember`."""
+    private: tuple[str, ...] = ()
+    """The top-level arguments that were filled from private entries."""
+    run: "Run | None" = None
+    """Joins the calls that a call outside any session makes. Others are in their origin's run."""
+    starts: tuple[float, ...] = ()
+    """For the observer: when each attempt began, by the monotonic clock."""
+    marks: tuple[tuple[float, str, dict[str, Any]], ...] = ()
+    """For the observer: when, what and the details."""
 
     def __init__(
         self, id: str | None, name: str, tool: Tool[..., Any], raw: object, origin: Origin
@@ -146,6 +169,20 @@ class Call:
     def caller(self) -> Caller | None:
         return self.origin.caller
 
+    def current_run(self) -> "Run | None":
+        run = self.run or self.origin.run
+        return None if run is None or run.ended else run
+
+    def made_by(self, parent: "Call") -> None:
+        """Put this call below `parent`, in the same trace."""
+        self.parent_id = parent.id
+        if self.origin.services.events.watched:
+            if parent.current_run() is None:
+                from toolrail.core.runs import Run
+
+                parent.run = Run(parent.origin)
+            self.run = parent.run
+
     def succeed(self, value: Any) -> Result:
         """Answer with a value. One that JSON cannot hold gives `invalid_result`."""
         return self.origin.services.succeed(self, value)
@@ -167,19 +204,40 @@ class Call:
         return result
 
     def emit(self, event_type: Callable[..., Event], *fields: Any) -> None:
+        events = self.origin.services.events
+        if events.subscriptions:
+            events.publish(self._event(event_type, fields), self.origin.conversation)
+        if event_type is Done and events.observer is not None:
+            events.observer.finish(self, fields[0], None)
+
+    def finish(self, result: Result, began: float | None) -> None:
+        """Like `emit(Done, result)`, for a call that has been timed."""
+        events = self.origin.services.events
+        if events.subscriptions:
+            events.publish(self._event(Done, (result,)), self.origin.conversation)
+        if events.observer is not None:
+            events.observer.finish(self, result, began)
+
+    def mark(self, kind: str, details: dict[str, Any]) -> None:
+        """Add to the call's record, and tell no listener."""
         services = self.origin.services
-        if services.events.subscriptions:
-            services.events.publish(self._event(event_type, fields), self.origin.conversation)
+        if services.events.observer is not None and len(self.marks) < MOST_MARKS:
+            self.marks += ((services.clock.monotonic(), kind, details),)
 
     def notice(self, kind: str, **details: Any) -> None:
         """Report on the event stream what a policy did."""
         if self.trace is not None:
             self.trace.append(self._event(Notice, (kind, details)))
-        self.emit(Notice, kind, details)
+        if self.origin.services.events.watched:
+            self.mark(kind, details)
+            self.emit(Notice, kind, details)
 
     def _event(self, event_type: Callable[..., E], fields: tuple[Any, ...]) -> E:
         tool, origin, now = self.tool, self.origin, self.origin.services.clock.now()
-        return event_type(self.id, tool.name, tool.title, origin.session_id, now, *fields)
+        event = event_type(self.id, tool.name, tool.title, origin.session_id, now, *fields)
+        if run := self.current_run():
+            event.trace_id = run.id
+        return event
 
 
 Handler = Callable[[Call], Awaitable[Result]]

@@ -2,12 +2,15 @@
 
 import asyncio
 import threading
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Protocol
 
 from toolrail.core.result import Result
 
 if TYPE_CHECKING:
+    from toolrail.core.call import Call
+    from toolrail.core.runs import Run
     from toolrail.core.subscriptions import Subscription
 
 FLUSH_SECONDS = 2
@@ -20,6 +23,8 @@ class Event:
     title: str
     session_id: str | None
     at: float
+    trace_id: str | None = field(default=None, kw_only=True)
+    """That of its run. A call outside any run has none until it is recorded."""
 
 
 @dataclass(eq=False)
@@ -52,19 +57,91 @@ class Done(Event):
     result: Result
 
 
+@dataclass(eq=False)
+class RunEvent(Event):
+    """About a run and not one call, so `call_id`, `name` and `title` are empty."""
+
+    caller_id: str | None
+
+
+@dataclass(eq=False)
+class RunStarted(RunEvent):
+    request: str | None
+    model: str | None
+
+
+@dataclass(eq=False)
+class ToolsOffered(RunEvent):
+    """They stay on offer until the next such event."""
+
+    round: int
+    scores: dict[str, float | None]
+    why: dict[str, str]
+
+
+@dataclass(eq=False)
+class ModelTurn(RunEvent):
+    """The model's response has ended. `error` says why it broke off or could not be read."""
+
+    round: int
+    seconds: float
+    text: str
+    calls: int
+    reasoning: str
+    logprobs: Sequence[tuple[str, float]]
+    input_tokens: int
+    output_tokens: int
+    model: str | None
+    error: str | None
+
+
+@dataclass(eq=False)
+class RunEnded(RunEvent):
+    answer: str | None
+    outcome: str
+    rounds: int
+    seconds: float
+    input_tokens: int
+    output_tokens: int
+    cost: float
+
+
+class Observer(Protocol):
+    """The listener behind records and metrics. It is told in place, to spare each call's events."""
+
+    def finish(self, call: "Call", result: Result, began: float | None) -> None:
+        """`began` is by the monotonic clock, and None if the call never took its route."""
+
+    def hear(self, event: RunEvent) -> None: ...
+
+
 class Events:
     """Hands each event to every subscription."""
 
     def __init__(self) -> None:
         self.subscriptions: tuple[Subscription, ...] = ()
         """Empty when nobody listens, so that publishers can skip building the event."""
+        self.observer: Observer | None = None
+        self.watched = False
+        """There is a subscription or an observer."""
+        self.open_runs: dict[str, Run] = {}
+        """By conversation, the runs that nobody has declared."""
         self._lock = threading.Lock()
 
     def publish(self, event: Event, conversation: str) -> None:
         for subscription in self.subscriptions:
             subscription.offer(event, conversation)
 
+    def observe(self, observer: Observer) -> None:
+        with self._lock:
+            self.observer, self.watched = observer, True
+
+    def end_runs(self) -> None:
+        for run in list(self.open_runs.values()):
+            run.end()
+
     async def aclose(self) -> None:
+        self.end_runs()
         subscriptions = self.subscriptions
         for subscription in subscriptions:
             subscription.close()
@@ -74,7 +151,9 @@ class Events:
     def add(self, subscription: "Subscription") -> None:
         with self._lock:
             self.subscriptions += (subscription,)
+            self.watched = True
 
     def remove(self, subscription: "Subscription") -> None:
         with self._lock:
             self.subscriptions = tuple(s for s in self.subscriptions if s is not subscription)
+            self.watched = bool(self.subscriptions) or self.observer is not None

@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import Self
 
-from toolrail.core.events import Event, Events
+from toolrail.core.events import Event, Events, RunEvent
 from toolrail.core.tasks import Signal, resolve
 
 log = logging.getLogger("toolrail")
@@ -22,15 +22,18 @@ class Subscription:
     finished: Signal | None = None
     """If it has one, closing the engine waits a moment for this."""
 
-    def __init__(self, events: Events, conversation: str | None = None) -> None:
+    def __init__(self, events: Events, conversation: str | None = None, runs: bool = False) -> None:
         self.dropped = 0
         self._events = events
         self._conversation = conversation
+        self._runs = runs
         self._queue: deque[Event] = deque(maxlen=BACKLOG)
         self._closed = False
         events.add(self)
 
     def offer(self, event: Event, conversation: str) -> None:
+        if not self._runs and isinstance(event, RunEvent):
+            return
         if self._conversation is None or self._conversation == conversation:
             self.dropped += len(self._queue) == BACKLOG
             self._queue.append(event)
@@ -81,11 +84,13 @@ class Listener(Subscription):
 
     finished: Signal
 
-    def __init__(self, events: Events, function: Callable[[Event], object]) -> None:
+    def __init__(
+        self, events: Events, function: Callable[[Event], object], runs: bool = False
+    ) -> None:
         self.finished = Signal()
         self._function = function
         self._ready = threading.Event()
-        super().__init__(events)
+        super().__init__(events, runs=runs)
         threading.Thread(target=self._deliver, name="toolrail-listener", daemon=True).start()
 
     def _wake(self) -> None:

@@ -11,9 +11,8 @@ from jiter import from_json
 from toolrail.arguments import Parameters
 from toolrail.arguments.parameters import LongJob
 from toolrail.core import faults
-from toolrail.core.call import Call, Handler
+from toolrail.core.call import COMPILED, Call, Handler
 from toolrail.core.errors import Refusal
-from toolrail.core.events import Done
 from toolrail.core.result import Json, Result
 from toolrail.core.tool import Tool
 from toolrail.engine import chain, eager
@@ -46,7 +45,8 @@ class Route:
         self._policies = policies
         self.ordered = tool.writes or any(isinstance(policy, LedgerSetting) for policy in policies)
         """Its calls wait for all before them and hold all after them."""
-        self._events = runtime.events
+        self._events, self._monotonic = runtime.events, runtime.clock.monotonic
+        runtime.shared(COMPILED, dict)[tool] = (parameters, policies)
         links = [*chain.attach(policies, tool, runtime), (Stage.VALIDATE, self._validate)]
         self.ledger = None
         if self.ordered:
@@ -86,6 +86,7 @@ class Route:
 
     async def run(self, call: Call) -> Result:
         """Answer the call. Only cancellation raises."""
+        began = self._monotonic() if self._events.watched else None
         try:
             if self.tool.scopes <= call.origin.scopes:
                 result: Any = await self._handler(call)
@@ -96,12 +97,12 @@ class Route:
             else:
                 result = await self._deny(call)
         except asyncio.CancelledError:
-            _report_cancelled(call)
+            _report_cancelled(call, began)
             raise
         except Exception as error:
             result = _policy_failed(call, error)
-        if self._events.subscriptions:
-            call.emit(Done, result)
+        if self._events.watched:
+            call.finish(result, began)
         return result  # type: ignore[no-any-return]
 
     def _leave_out_the_tool(self) -> None:
@@ -176,12 +177,13 @@ async def _denied(call: Call) -> Result:
     return call.refuse("denied", "this user may not use it. Do not call it again.")
 
 
-def _report_cancelled(call: Call) -> None:
-    call.emit(Done, call.fail("cancelled", f"The caller stopped waiting for {call.name}."))
+def _report_cancelled(call: Call, began: float | None) -> None:
+    call.finish(call.fail("cancelled", f"The caller stopped waiting for {call.name}."), began)
 
 
 def _policy_failed(call: Call, error: Exception) -> Result:
     reference = faults.report(f"A policy of {call.tool.name} raised", error)
+    call.mark("exception", {"error": error, "reference": reference})
     problem = f"met an internal error (reference {reference})"
     if call.tool.writes and call.attempts:
         result = unknown(call, problem, reference=reference)

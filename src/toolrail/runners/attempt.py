@@ -55,8 +55,10 @@ class Attempt:
         if call.attempts:
             call.confidence = None  # an earlier attempt's says nothing about this one
         call.attempts += 1
-        if self._events.subscriptions:
-            call.emit(Running, call.attempts)
+        if self._events.watched:
+            call.starts += (self._clock.monotonic(),)
+            if self._events.subscriptions:
+                call.emit(Running, call.attempts)
         deadline = clock.monotonic() + call.tool.timeout
         job = runner.start(call, arguments)
         try:
@@ -171,6 +173,7 @@ class Attempt:
                 "failed", message, transient=error.retryable, retry_after=error.retry_after
             )
         reference = faults.report(f"The tool {call.tool.name} raised", error)
+        call.mark("exception", {"error": error, "reference": reference})
         transient = faults.is_transient(error)
         details: dict[str, Any] = {"reference": reference, "transient": transient}
         if transient:
