@@ -4,7 +4,8 @@ import logging
 import sys
 from collections.abc import AsyncIterable, Callable, Iterable
 from contextlib import aclosing, suppress
-from typing import Any
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 from toolrail import dialects
 from toolrail.core import faults
@@ -12,6 +13,9 @@ from toolrail.core.errors import Refusal
 from toolrail.core.limits import Limits
 from toolrail.dialects import Dialect, ModelCall, Reader
 from toolrail.engine import pump
+
+if TYPE_CHECKING:
+    from toolrail.engine.deltas import Delta, Watcher
 
 log = logging.getLogger("toolrail")
 
@@ -22,8 +26,15 @@ UNTOLD_EVENTS = 1000
 class Intake:
     """`on_calls` hears of the calls so far whenever a live stream changes them."""
 
+    _take: Callable[[Any], bool]
+    """Feeds the reader, once there is one."""
+
     def __init__(
-        self, dialect: Dialect | None, limits: Limits, on_calls: Callable[[list[ModelCall]], None]
+        self,
+        dialect: Dialect | None,
+        limits: Limits,
+        on_calls: Callable[[list[ModelCall]], None],
+        on_delta: "Callable[[Delta], object] | None" = None,
     ) -> None:
         self.too_large: str | None = None
         self._dialect = dialect
@@ -31,6 +42,11 @@ class Intake:
         self._on_calls = on_calls
         self._reader: Reader | None = None
         self._held: list[Any] = []
+        self._watcher: Watcher | None = None
+        if on_delta is not None:
+            from toolrail.engine import deltas
+
+            self._watcher = deltas.Watcher(on_delta)
 
     async def read(self, response: Any) -> Reader:
         if isinstance(response, (str, bytes)):
@@ -53,6 +69,8 @@ class Intake:
         if self.too_large:
             for call in reader.calls:
                 call.arguments = ""  # so that it is neither stored nor sent back
+        if self._watcher is not None:
+            self._watcher.close(reader)
         if reader.error:
             log.warning("The model's response ended with an error: %s", reader.error)
         return reader
@@ -73,7 +91,7 @@ class Intake:
             try:
                 async for event in stream:
                     if feed(event) and self._reader is not None:
-                        feed = self._reader.feed
+                        feed = self._take
                         self._on_calls(self._reader.calls)
             except Refusal:
                 await _hang_up(stream)
@@ -87,23 +105,28 @@ class Intake:
     def _feed(self, events: Iterable[Any]) -> bool:
         remaining = iter(events)
         opened = self._reader is None and any(map(self._feed_first, remaining))
-        return self._reader is not None and (sum(map(self._reader.feed, remaining)) > 0 or opened)
+        return self._reader is not None and (sum(map(self._take, remaining)) > 0 or opened)
 
     def _feed_first(self, event: Any) -> bool:
         """Hold events until one shows the dialect. Returns whether that has happened."""
         self._held.append(event)
-        self._reader = dialects.open_stream(event, self._dialect, self._limits)
-        if self._reader is None:
+        reader = dialects.open_stream(event, self._dialect, self._limits)
+        if reader is None:
             if len(self._held) > UNTOLD_EVENTS:
                 raise _untold()
             return False
-        self._feed(self._held)
+        self._begin(reader)
         return True
+
+    def _begin(self, reader: Reader) -> None:
+        self._reader, watcher = reader, self._watcher
+        self._take = reader.feed if watcher is None else partial(watcher.feed, reader)
+        self._feed(self._held)
 
     def _guess(self) -> Reader:
         """No event showed the dialect. That is fine for an empty stream or a bare error."""
-        reader = self._reader = self._any_reader()
-        self._feed(self._held)
+        reader = self._any_reader()
+        self._begin(reader)
         if self._held and reader.error is None:
             raise _untold()
         return reader
