@@ -76,12 +76,17 @@ class Engine:
         deps: Any = None,
         *,
         dry_run: bool = False,
+        confirm_delivery: bool = False,
     ) -> "Session":
-        """Open a conversation. Tools find `deps` on their `Context`."""
+        """Open a conversation. Tools find `deps` on their `Context`.
+
+        With `confirm_delivery`, the model counts as having seen a write's outcome only after
+        `Session.confirm`, not as soon as `respond` returns it.
+        """
         from toolrail.engine.session import Session
 
         id = os.urandom(16).hex() if id is None else str(id)
-        return Session(self._runtime, id, caller, deps, dry_run)
+        return Session(self._runtime, id, caller, deps, dry_run, confirm_delivery)
 
     def call(
         self,

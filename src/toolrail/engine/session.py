@@ -1,5 +1,6 @@
 """A conversation with a model, on behalf of one caller."""
 
+from collections.abc import Collection
 from typing import TYPE_CHECKING, Any, cast
 
 from toolrail import dialects
@@ -28,7 +29,13 @@ class Session:
     """Make one with `Engine.session`."""
 
     def __init__(
-        self, runtime: Runtime, id: str, caller: Caller | None, deps: Any, dry_run: bool
+        self,
+        runtime: Runtime,
+        id: str,
+        caller: Caller | None,
+        deps: Any,
+        dry_run: bool,
+        confirm_delivery: bool,
     ) -> None:
         self.id = id
         self.caller = caller
@@ -36,6 +43,8 @@ class Session:
         self._origin = Origin(runtime, caller, id, deps)
         if dry_run or runtime.dry_run:
             self._origin.dry_run = True
+        self._confirms = confirm_delivery
+        self._may_owe_confirmation = confirm_delivery
         self._block: Transaction | None = None
         self._pins: Pins | None = None
         if runtime.versions is not None:
@@ -85,7 +94,7 @@ class Session:
             if builder.has_write:
                 id = self._identify(reader, turn_id)
                 turn = WriteTurn(runtime, origin, reader, builder, steps, id, atomic, block)
-                return await turn.run(outage)
+                return await self._run(turn, outage)
             over = intake.too_large or len(steps) > runtime.limits.turn_calls
             results = await builder.scheduler.run(steps, builder.over_limit if over else None)
         except BaseException:
@@ -120,12 +129,26 @@ class Session:
         conversation = origin.conversation
         record = await runtime.store.run(conversation, False, turns.last_turn, conversation)
         if record is not None and record.resumable is not None:
-            return await WriteTurn.resumed(runtime, origin, record, self._block).run()
+            return await self._run(WriteTurn.resumed(runtime, origin, record, self._block))
         dialect = cast(Dialect, record.dialect if record else "openai-chat")
         journal = Journal(runtime, origin, dialect, None)
         notes = await journal.news(self._block.id if self._block else None)
         reader = dialects.empty_reader(dialect, runtime.limits)
         return Turn([], with_notes(reader, [], notes), "", [], notes)
+
+    async def confirm(self, call_ids: Collection[str] | None = None) -> None:
+        """Say that the model has been sent the last turn's results. See `confirm_delivery`.
+
+        With `call_ids`, the ids of the results that it was sent, this holds only if they cover
+        that turn.
+        """
+        if self._may_owe_confirmation:
+            runtime, conversation = self._runtime, self._origin.conversation
+            self._may_owe_confirmation = call_ids is not None
+            seen = None if call_ids is None else frozenset(call_ids)
+            await runtime.owed.ensure(
+                conversation, False, turns.confirm, conversation, seen, runtime.terms()
+            )
 
     async def history(self) -> list[PastCall]:
         """The calls of the session's kept turns, oldest first."""
@@ -135,6 +158,7 @@ class Session:
 
     respond_sync = sync_version(respond)
     resume_sync = sync_version(resume)
+    confirm_sync = sync_version(confirm)
     history_sync = sync_version(history)
 
     def transaction(self) -> "Transaction":
@@ -146,6 +170,10 @@ class Session:
     def events(self) -> EventStream:
         """This session's events from now on, for `async for`."""
         return EventStream(self._runtime.events, self._origin.conversation)
+
+    async def _run(self, turn: WriteTurn, outage: StoreError | None = None) -> Turn:
+        self._may_owe_confirmation = self._confirms
+        return await turn.run(outage, self._confirms)
 
     async def _correct_versions(self, builder: Steps) -> StoreError | None:
         """A write must not run in a guessed version, so it waits for the store."""

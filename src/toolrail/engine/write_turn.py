@@ -93,7 +93,7 @@ class WriteTurn:
             elif route.ordered or not is_stale:
                 self._past[position] = step
 
-    async def run(self, outage: StoreError | None = None) -> Turn:
+    async def run(self, outage: StoreError | None, needs_confirming: bool) -> Turn:
         """`outage` is one that the turn has already met, and that keeps its writes from running."""
         runtime, reader, writes = self._runtime, self._reader, self._writes
         resumable = self._resumable()
@@ -118,6 +118,8 @@ class WriteTurn:
             self._identify()
             results = await self._builder.scheduler.run(self._steps, self._gate)
             delivered, lost = self._entry_ids(results)
+            if needs_confirming:
+                resumable["unconfirmed"], delivered, lost = delivered, [], delivered + lost
             notes = await self._conclude(results)
             if not self._store_down:
                 awaited = [writes.pending.id] if writes.pending else []

@@ -147,3 +147,9 @@ def _refused(approval: ApprovalRecord) -> str:
         return "its approval has expired. Call it again to ask anew."
     reason = f" The reason: {approval.reason}" if approval.reason else ""
     return f"a person rejected it. Do not try it another way.{reason}"
+
+
+def needs_direct_call(call: Call) -> Result:
+    return call.refuse(
+        "denied", "it needs approval, which code cannot wait for. Call this tool directly instead."
+    )

@@ -29,6 +29,8 @@ class TurnWrites:
     def __init__(self) -> None:
         self.is_new = False
         """The store has never seen this turn, so there is nothing to replay."""
+        self.may_pause = True
+        """A call may wait for approval."""
         self.last: LastWrite | None = None
         self.answered: set[str] = set()
         self.pending: ApprovalRecord | None = None

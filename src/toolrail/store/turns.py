@@ -60,6 +60,17 @@ def leave(
     return collect_news(tx, turn.conversation, awaited, terms)
 
 
+def confirm(
+    tx: Transaction, conversation: str, call_ids: Collection[str] | None, terms: Terms
+) -> None:
+    """The model has been sent the last turn's results, if their ids are among `call_ids`."""
+    turn = last_turn(tx, conversation)
+    if turn is None or turn.resumable is None:
+        return
+    if call_ids is None or all(step[0] in call_ids for step in turn.steps):
+        ledger.deliver(tx, turn.resumable.get("unconfirmed", ()), terms)
+
+
 def collect_news(tx: Transaction, conversation: str, awaited: list[str], terms: Terms) -> News:
     """`awaited` are the approvals that the model is being told to wait for."""
     session = tx.get(SessionRecord, conversation)
