@@ -44,7 +44,10 @@ class Ending(NamedTuple):
 
 
 def _listed(entries: Sequence[Entry]) -> str:
-    shown = [f"{e.tool}({e.arguments:.{ARGUMENTS_SHOWN}})" for e in entries[:STEPS_LISTED]]
+    shown = [
+        f"{entry.tool}({entry.shown or entry.arguments:.{ARGUMENTS_SHOWN}})"
+        for entry in entries[:STEPS_LISTED]
+    ]
     more = len(entries) - len(shown)
     return ", ".join(shown) + (f" and {more} more" if more else "")
 

@@ -68,7 +68,8 @@ def twice_in_a_turn(call: Call, first_id: str) -> Result:
 
 
 def blocked(call: Call, entry: Entry, earlier: Result | None) -> Result:
-    first = f"an earlier call to it ({entry.call_id}, with {entry.arguments:.{ARGUMENTS_SHOWN}})"
+    arguments = entry.shown or entry.arguments
+    first = f"an earlier call to it ({entry.call_id}, with {arguments:.{ARGUMENTS_SHOWN}})"
     if earlier is None:
         reason = (
             f"the outcome of {first} is still unknown, and this one could repeat it. Tell the user "
@@ -135,7 +136,7 @@ def decision(approval: ApprovalRecord, now: float) -> str:
     subject = f"The call to {approval.tool} that was waiting ({approval.id})"
     if approval.state != "approved" or now > approval.valid_until:
         return f"{subject} will not run: {_refused(approval)}"
-    arguments = approval.edited or approval.arguments
+    arguments = approval.shown or approval.edited or approval.arguments
     return (
         f"{subject} was approved{' with changes' if approval.edited else ''}, but has not run. "
         f"If it is still wanted, call it again with: {arguments:.{ARGUMENTS_SHOWN}}"

@@ -32,6 +32,7 @@ def join_or_ask(
         valid_until=now + (life or 0),
         same_call=same_call,
         version=entry.version,
+        shown=entry.shown,
     )
 
 

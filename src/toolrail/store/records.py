@@ -92,6 +92,8 @@ class Entry(Record):
     step: int = 0
     """Its place in its transaction."""
     version: str | None = None
+    shown: str | None = None
+    """The arguments as the model may read them, if they hold a private value."""
 
     def size(self) -> int:
         return len(self.arguments) + len(self.value or "")
@@ -117,6 +119,7 @@ class ApprovalRecord(Record):
     reason: str | None = None
     used_by: str | None = None
     version: str | None = None
+    shown: str | None = None
 
     def size(self) -> int:
         return len(self.arguments) + len(self.edited or "")
@@ -155,6 +158,9 @@ class SessionRecord(Record):
     handles: list[str] = field(default_factory=list)
     versions: dict[str, str] | None = None
     """The version that it keeps of each tool."""
+    entries: list[Any] | None = None
+    """A `Listed` for each context entry, oldest first."""
+    has_had_entries: bool = False
 
 
 @dataclass(slots=True)
@@ -166,7 +172,7 @@ class TurnRecord(Record):
     dialect: str
     number: int
     steps: list[Any]
-    """For each answered call: id, tool, arguments as JSON text, error code, content."""
+    """For each answered call: id, tool, arguments as JSON text, error code, content, seconds."""
     resumable: dict[str, Any] | None = None
     """For a turn with writes, all that is needed to run it again."""
     characters: int = 0
@@ -190,6 +196,40 @@ class Kept(Record):
         return len(self.text)
 
 
+@dataclass(slots=True)
+class ContextEntry(Record):
+    """The value of an entry that its session's record lists."""
+
+    TABLE = "context"
+
+    text: str
+
+    def size(self) -> int:
+        return len(self.text)
+
+
+@dataclass(slots=True)
+class RunRecord(Record):
+    """A plan or a program that may write, or one part of what it has saved."""
+
+    TABLE = "runs"
+    INDEXES = ("run", "same_call")
+
+    run: str | None = None
+    """For a part, the id of its run."""
+    saved: dict[str, Any] = field(default_factory=dict)
+    characters: int = 0
+    sent: str = ""
+    """A digest of the plan or the code."""
+    same_call: str | None = None
+    """Set if nothing but that digest identifies it."""
+    holder: str = ""
+    held_until: float = 0.0
+
+    def size(self) -> int:
+        return self.characters
+
+
 KINDS: tuple[type[Record], ...] = (
     Entry,
     ApprovalRecord,
@@ -197,4 +237,6 @@ KINDS: tuple[type[Record], ...] = (
     SessionRecord,
     TurnRecord,
     Kept,
+    ContextEntry,
+    RunRecord,
 )

@@ -29,6 +29,10 @@ MIGRATIONS = {
         *_record_table("toolrail_turns", "session"),
         *_record_table("toolrail_kept"),
     ],
+    2: [
+        *_record_table("toolrail_context"),
+        *_record_table("toolrail_runs", "run", "same_call"),
+    ],
 }
 
 

@@ -1,0 +1,126 @@
+"""Strings such as "{step_geo.lat}" that stand for a value, and arguments that hold them."""
+
+import re
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from jiter import from_json, to_json
+
+from toolrail.core.errors import Refusal
+from toolrail.core.remembered import NAME
+from toolrail.core.result import Json
+
+Path = tuple[str | int | None, ...]
+"""Keys and indexes. None is every item of a list."""
+
+KEYS_LISTED = 12
+FEW_HOLES = 4
+
+_STEP = r"\.([^.\[\]{}]+)|\[(-?\d{1,9}|\*)\]"
+_steps_of = re.compile(_STEP).findall
+_is_path = re.compile(f"(?:{_STEP})*").fullmatch
+_match = re.compile(rf"\{{({NAME})((?:\.[^.\[\]{{}}]+|\[(?:-?\d{{1,9}}|\*)\])*)\}}").fullmatch
+
+
+class Reference(NamedTuple):
+    text: str
+    name: str
+    path: Path
+
+
+def exact(text: str) -> Any:
+    """JSON data in which no digit of a fraction is lost. Other text counts as a string."""
+    try:
+        return from_json(text.encode(), float_mode="decimal", cache_mode="keys")
+    except (ValueError, ArithmeticError):
+        return text.encode(errors="replace").decode()
+
+
+def read_path(text: str) -> Path | None:
+    """A path such as "items[0].id". None if it is not one."""
+    text = text if not text or text[0] == "[" else f".{text}"
+    return _path(text) if _is_path(text) else None
+
+
+def read_reference(text: str, kinds: tuple[str, ...]) -> Reference | None:
+    """`kinds` are prefixes, such as "ctx_", or whole names."""
+    if (found := _match(text)) is None:
+        return None
+    name, path = found.groups()
+    for kind in kinds:
+        if name.startswith(kind) if kind[-1] == "_" else name == kind:
+            return Reference(text, name, _path(path))
+    return None
+
+
+def _path(text: str) -> Path:
+    if "[" not in text:
+        return tuple(text.split(".")[1:])
+    return tuple(key or (None if index == "*" else int(index)) for key, index in _steps_of(text))
+
+
+def follow(value: Any, path: Path, quiet: bool = False) -> Any:
+    """Raises LookupError, which says what is there instead unless it must be `quiet`."""
+    for depth, step in enumerate(path):
+        if type(value) is dict and step in value:
+            value = value[step]
+        elif type(value) is list and step is None:
+            return [follow(item, path[depth + 1 :], quiet) for item in value]
+        elif type(value) is list and isinstance(step, int) and -len(value) <= step < len(value):
+            value = value[step]
+        else:
+            raise LookupError("it has no such part" if quiet else _mismatch(value, step))
+    return value
+
+
+def _mismatch(value: Any, step: str | int | None) -> str:
+    wanted = repr(step) if isinstance(step, str) else f"[{'*' if step is None else step}]"
+    if type(value) is dict:
+        keys = ", ".join(f"{key:.40}" for key in list(value)[:KEYS_LISTED]) or "none"
+        return f"there is no {wanted:.80} in an object whose keys are: {keys}"
+    if type(value) is list:
+        return f"there is no {wanted:.80} in a list of {len(value)} items"
+    return f"there is no {wanted:.80} in {'null' if value is None else 'a plain value'}"
+
+
+class Template:
+    """Arguments, with a hole for each reference. It takes `data` over."""
+
+    __slots__ = ("data", "holes")
+
+    def __init__(self, data: Json, kinds: tuple[str, ...]) -> None:
+        self.data = data
+        self.holes: list[tuple[Reference, str, Any, Any]] = []
+        """Each reference, the argument that it is in, and its container and key."""
+        for name, value in data.items():
+            if type(value) is str:
+                if value[:1] == "{" and (reference := read_reference(value, kinds)):
+                    self.holes.append((reference, name, data, name))
+            elif type(value) is dict or type(value) is list:
+                self._search(value, name, kinds)
+
+    def _search(self, container: Any, name: str, kinds: tuple[str, ...]) -> None:
+        for key, value in container.items() if type(container) is dict else enumerate(container):
+            if type(value) is str:
+                if value[:1] == "{" and (reference := read_reference(value, kinds)):
+                    self.holes.append((reference, name, container, key))
+            elif type(value) is dict or type(value) is list:
+                self._search(value, name, kinds)
+
+    def fill(self, value_of: Callable[[Reference, str], Any], limit: int) -> str:
+        """The arguments as JSON text. A value that was filled in is never searched.
+
+        Raises:
+            Refusal: A reference leads nowhere, or the whole is over `limit` bytes.
+        """
+        size, many = 0, len(self.holes) > FEW_HOLES
+        try:
+            for reference, name, container, key in self.holes:
+                container[key] = value = value_of(reference, name)
+                if many and (size := size + len(to_json(value))) > limit:
+                    raise Refusal(
+                        "too_large", f"with its references filled in it is over {limit:,} bytes."
+                    )
+            return to_json(self.data).decode()
+        except RecursionError:
+            raise Refusal("too_large", "its references make it nest too deeply.") from None
