@@ -220,13 +220,19 @@ class Ledger:
         if self._once_key is not None:
             new.once = self._once_key(call.arguments)
         if writes is not None:
-            terms.answered, new.session = writes.answered, origin.conversation
+            terms.answered = writes.answered
+            if origin.session_id is None:  # a plan's step, which is kept for replay all the same
+                new.sent = ""
+            else:
+                new.session = origin.conversation
             new.transaction = call.transaction_id if self._tool.writes else None
         elif keyed:
             new.sent = self._sent(call)
             new.step = int(self._is_undo)  # kept until its transaction has heard of it
         if host.owed.backlog:
             await host.owed.pay()
+        if writes is not None and not writes.may_pause and terms.approval_life is not None:
+            return Verdict("unattended", new)
         outcome: list[Verdict] = []
         try:
             return await self._store.run(new.conversation, True, _claim, new, terms, outcome)
@@ -249,6 +255,8 @@ class Ledger:
             return await self._follow(call, entry)
         if kind == "stale":
             return None
+        if kind == "unattended":
+            return answers.needs_direct_call(call)
         if kind in ("once", "busy") and entry.state == "running":
             await self._wait(entry)
             return None

@@ -28,6 +28,7 @@ class Verdict(NamedTuple):
         "key_reused",
         "pending",
         "rejected",
+        "unattended",  # it needs approval, and comes from code, which cannot wait
         "busy",  # another process runs this entry, of the same session and tool
         "stale",  # the history has changed
         "closed",  # its transaction has ended
