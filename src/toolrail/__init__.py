@@ -29,6 +29,7 @@ __all__ = [
     "Tool",
     "ToolError",
     "Turn",
+    "find_tools",
     "lint",
     "load",
     "load_mcp",
@@ -40,6 +41,7 @@ __all__ = [
 _LOADED_WHEN_NAMED = {
     "Session": "engine.session",
     "Turn": "engine.turn",
+    "find_tools": "builtins",
     "lint": "sources.lint",
     "load_mcp": "sources.mcp",
     "load_mcp_sync": "sources.mcp",
@@ -48,7 +50,7 @@ _LOADED_WHEN_NAMED = {
 }
 
 if TYPE_CHECKING:
-    from toolrail.builtins import read_result
+    from toolrail.builtins import find_tools, read_result
     from toolrail.engine.session import Session
     from toolrail.engine.turn import Turn
     from toolrail.sources import load

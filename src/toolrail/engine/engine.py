@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from toolrail.engine.approvals import ApprovalDesk, ApprovalRequest
     from toolrail.engine.operators import LedgerDesk
     from toolrail.engine.session import Session
+    from toolrail.routing import Match, Routing
 
 
 class Engine:
@@ -32,8 +33,11 @@ class Engine:
     Args:
         tools: Tools, or plain functions, which count as tools that declare nothing.
         store: A `sqlite:///` or `postgresql://` URL. None keeps state in bounded memory.
+        redis: A Redis or Valkey URL, through which replicas share limits, breakers, budgets
+            and caches.
         policies: Applied to every tool that they are safe for.
         resources: Functions that open what tools share, by name, for `ctx.resource(name)`.
+        routing: How tools are searched, and chosen for a request when there are many.
         limits: Bounds on input and output.
         clock: Replace it in tests with `toolrail.testing.FakeClock`.
 
@@ -45,16 +49,20 @@ class Engine:
         self,
         tools: Iterable[Callable[..., Any]],
         store: str | None = None,
-        *,
+        redis: str | None = None,
         policies: Iterable[object] = (),
+        *,
         resources: Mapping[str, Callable[[], Any]] | None = None,
+        routing: "Routing | None" = None,
         limits: Limits | None = None,
         clock: Clock | None = None,
     ) -> None:
         self._runtime = Runtime(
-            tools, store, tuple(policies), resources, limits or Limits(), clock or Clock()
+            tools, store, redis, tuple(policies), resources, limits or Limits(), clock or Clock()
         )
         self._anonymous = Origin(self._runtime)
+        if routing is not None:
+            self._runtime.finder.configure(routing)
 
     @property
     def tools(self) -> Mapping[str, Tool[..., Any]]:
@@ -68,6 +76,10 @@ class Engine:
     def schemas(self, dialect: "Dialect", *, strict: bool = False) -> list[Json]:
         """What to pass as the provider's `tools`. `Session.schemas` hides what is out of scope."""
         return self._runtime.catalog.schemas(dialect, strict, None)
+
+    def search(self, query: str, k: int = 10) -> list["Match"]:
+        """The best tools for a request, best first. `Session.search` hides what is out of scope."""
+        return self._runtime.finder.search(self._runtime.catalog, None, query, k)
 
     def session(
         self,
@@ -151,13 +163,13 @@ class Engine:
     approve_sync = sync_version(approve)
     reject_sync = sync_version(reject)
 
-    def events(self) -> "EventStream":
-        """Every event from now on, for `async for`."""
+    def events(self, *, runs: bool = False) -> "EventStream":
+        """Every event from now on, for `async for`. `runs` adds those of whole runs."""
         from toolrail.core.subscriptions import EventStream
 
-        return EventStream(self._runtime.events)
+        return EventStream(self._runtime.events, runs=runs)
 
-    def subscribe(self, listener: Callable[[Event], object]) -> "Listener":
+    def subscribe(self, listener: Callable[[Event], object], *, runs: bool = False) -> "Listener":
         """Call `listener` with every event, on a thread of its own, until `.close()`."""
         from toolrail.core.subscriptions import Listener
 
@@ -165,7 +177,7 @@ class Engine:
             raise DefinitionError(
                 "A listener is a plain function. Async code reads engine.events()."
             )
-        return Listener(self._runtime.events, listener)
+        return Listener(self._runtime.events, listener, runs)
 
     async def aclose(self) -> None:
         """Wait for running writes, deliver queued events, and let go of what is open."""

@@ -26,11 +26,14 @@ from toolrail.results.encode import encode
 from toolrail.store import open_store
 
 if TYPE_CHECKING:
+    from toolrail.engine.finder import Finder
+    from toolrail.engine.repeats import Repeats
     from toolrail.engine.versions import Versions
     from toolrail.store.base import Store
     from toolrail.store.ledger import Terms
     from toolrail.store.owed import Owed
     from toolrail.store.records import Entry
+    from toolrail.store.redis.link import Link
 
 T = TypeVar("T")
 
@@ -44,6 +47,7 @@ class Runtime:
         self,
         tools: Iterable[Callable[..., Any]],
         store: str | None,
+        redis: str | None,
         policies: Sequence[object],
         resources: Mapping[str, Callable[[], Any]] | None,
         limits: Limits,
@@ -55,12 +59,14 @@ class Runtime:
         self.background = Background()
         self.stragglers = Background()
         self.writing: set[Call] = set()
+        self.repeats: dict[str, Repeats] = {}
         self._lock = threading.RLock()
         self._shared: dict[Hashable, Any] = {}
         self._closers: list[Callable[[], Awaitable[object]]] = []
         for policy in policies:
             chain.check_engine_wide(policy)
         chain.check_no_repeats(policies, "The engine")
+        self.policies = policies
         listed = _as_tools(tools)
         self.versions: Versions | None = None
         if versioned := [tool for tool in listed if tool.version is not None]:
@@ -73,6 +79,12 @@ class Runtime:
         }
         if store is not None:
             self.store = open_store(store, clock)
+        self.redis: Link | None = None
+        if redis is not None:
+            from toolrail.store.redis import open_link
+
+            self.redis = open_link(redis)
+            self.on_close(self.redis.aclose)
         self.dry_run = chain.has_dry_run(policies)
         self.resources = None
         if resources:
@@ -103,6 +115,12 @@ class Runtime:
     @cached_property
     def store(self) -> "Store":
         return self.shared("store", lambda: open_store(None, self.clock))
+
+    @cached_property
+    def finder(self) -> "Finder":
+        from toolrail.engine.finder import Finder
+
+        return self.shared(Finder, lambda: Finder(self))
 
     @cached_property
     def owed(self) -> "Owed":
@@ -186,6 +204,7 @@ class Runtime:
             call.key = str(key)
         if parent is not None:
             call.turn, call.nested = parent.turn, True
+            call.made_by(parent)
         if self.events.subscriptions:
             call.emit(Preparing)
         return route.run(call)

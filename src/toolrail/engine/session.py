@@ -1,9 +1,10 @@
 """A conversation with a model, on behalf of one caller."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, cast
 
 from toolrail import dialects
+from toolrail.core import runs
 from toolrail.core.call import Origin
 from toolrail.core.caller import Caller
 from toolrail.core.errors import StoreError
@@ -14,7 +15,9 @@ from toolrail.engine.bridge import sync_version
 from toolrail.engine.intake import Intake
 from toolrail.engine.journal import Journal, PastCall
 from toolrail.engine.runtime import Runtime
+from toolrail.engine.selection import Selection, offer
 from toolrail.engine.steps import Steps
+from toolrail.engine.tracing import read_turn
 from toolrail.engine.turn import Turn, with_notes
 from toolrail.engine.write_turn import WriteTurn
 from toolrail.policies.turn_writes import turn_identity
@@ -22,7 +25,9 @@ from toolrail.store import ledger, turns
 
 if TYPE_CHECKING:
     from toolrail.engine.block import Transaction
+    from toolrail.engine.deltas import Delta
     from toolrail.engine.pins import Pins
+    from toolrail.routing import Match
 
 
 class Session:
@@ -52,11 +57,35 @@ class Session:
 
             self._pins = pins.Pins(runtime, runtime.versions, self._origin)
 
-    def schemas(self, dialect: Dialect, *, strict: bool = False) -> list[Json]:
-        """What to pass as the provider's `tools`: only those that the caller may use."""
+    def schemas(
+        self, dialect: Dialect, *, strict: bool = False, only: Iterable[str] | None = None
+    ) -> list[Json]:
+        """What to pass as the provider's `tools`: only those that the caller may use.
+
+        `only` names the tools to give, in that order.
+        """
         if self._pins is not None:
             self._pins.try_load_sync()
-        return self._runtime.catalog_for(self._origin).schemas(dialect, strict, self._origin.scopes)
+        return offer(self._runtime.catalog_for(self._origin), self._origin, dialect, strict, only)
+
+    def search(self, query: str, k: int = 10) -> list["Match"]:
+        """The best tools for a request that the caller may use, best first."""
+        if self._pins is not None:
+            self._pins.try_load_sync()
+        catalog = self._runtime.catalog_for(self._origin)
+        return self._runtime.finder.search(catalog, self._origin.scopes, query, k)
+
+    async def search_async(self, query: str, k: int = 10) -> list["Match"]:
+        """`search` for an event loop, which goes on while the index is built or a model runs."""
+        if self._pins is not None:
+            await self._pins.try_load()
+        return await self._runtime.finder.search_async(self._origin, query, k)
+
+    async def select(self, request: str | Sequence[Any] = "") -> Selection:
+        """Choose the tools to show in one run. `request` is text, or the messages so far."""
+        if self._pins is not None:
+            await self._pins.try_load()
+        return await Selection.open(self._runtime, self._origin, request)
 
     async def respond(
         self,
@@ -64,6 +93,9 @@ class Session:
         dialect: Dialect | None = None,
         turn_id: str | None = None,
         atomic: bool = False,
+        *,
+        max_calls: int | None = None,
+        on_delta: "Callable[[Delta], object] | None" = None,
     ) -> Turn:
         """Run the calls of one model turn.
 
@@ -74,6 +106,8 @@ class Session:
             turn_id: Names the turn, so that handing it in again repeats no write. The default
                 is the provider's ids.
             atomic: If any call fails, undo the writes that have run.
+            max_calls: Calls past this many do not run, and are answered `over_budget`.
+            on_delta: Hears the text, reasoning and arguments as they arrive. It must not block.
         """
         runtime, origin, block = self._runtime, self._origin, self._block
         if atomic and block is not None:
@@ -82,9 +116,13 @@ class Session:
         pins = self._pins
         guessing = pins is not None and not await pins.try_load()
         builder = Steps(runtime, origin, transaction_id)
-        intake = Intake(dialect, runtime.limits, builder.start_early)
+        builder.max_calls = max_calls
+        intake = Intake(dialect, runtime.limits, builder.start_early, on_delta)
         try:
-            reader = await intake.read(response)
+            traced = runtime.events.watched or origin.run is not None
+            reader = await (
+                read_turn(intake, response, origin) if traced else intake.read(response)
+            )
             builder.too_large = intake.too_large
             steps = builder.final(reader.calls)
             outage = None
@@ -95,19 +133,21 @@ class Session:
                 id = self._identify(reader, turn_id)
                 turn = WriteTurn(runtime, origin, reader, builder, steps, id, atomic, block)
                 return await self._run(turn, outage)
-            over = intake.too_large or len(steps) > runtime.limits.turn_calls
+            over = intake.too_large or builder.repeats.stops or builder.is_too_many(len(steps))
             results = await builder.scheduler.run(steps, builder.over_limit if over else None)
         except BaseException:
             await builder.scheduler.cancel()
             raise
         if origin.dry_run or (steps and steps[0][0].dry_run and all(r.dry_run for r, _ in steps)):
             return Turn(results, reader.messages(results), reader.text, [], [], reader.error)
+        notes = builder.repeats.review(reader, steps, results)
         # Its identity matters only so that an old turn, handed in again, drops no paused one.
         id = self._identify(reader, turn_id) if runtime.can_pause else None
         journal = Journal(runtime, origin, reader.dialect, id)
         journal.file(results)
         expects_news = runtime.can_pause or (pins is not None and pins.has_news)
-        notes = await journal.news(transaction_id) if expects_news else []
+        if expects_news:
+            notes += await journal.news(transaction_id)
         return Turn(
             results, with_notes(reader, results, notes), reader.text, [], notes, reader.error
         )
@@ -129,6 +169,7 @@ class Session:
         conversation = origin.conversation
         record = await runtime.store.run(conversation, False, turns.last_turn, conversation)
         if record is not None and record.resumable is not None:
+            runs.current(origin)
             return await self._run(WriteTurn.resumed(runtime, origin, record, self._block))
         dialect = cast(Dialect, record.dialect if record else "openai-chat")
         journal = Journal(runtime, origin, dialect, None)
@@ -156,6 +197,7 @@ class Session:
         records = await self._runtime.store.run(conversation, False, turns.all_turns, conversation)
         return [PastCall(*step) for record in records for step in record.steps]
 
+    select_sync = sync_version(select)
     respond_sync = sync_version(respond)
     resume_sync = sync_version(resume)
     confirm_sync = sync_version(confirm)
@@ -167,9 +209,20 @@ class Session:
 
         return Transaction(self, self._runtime, self._origin)
 
-    def events(self) -> EventStream:
-        """This session's events from now on, for `async for`."""
-        return EventStream(self._runtime.events, self._origin.conversation)
+    def trace(
+        self, request: str | None = None, *, model: str | None = None, id: str | None = None
+    ) -> runs.Run:
+        """Begin a run, so that its record holds the request. Use it in `with`, or call `.end()`."""
+        return runs.begin(self._origin, request, model, id)
+
+    @property
+    def trace_id(self) -> str | None:
+        """That of the latest run. With no store and no listener, only `trace` begins one."""
+        return self._origin.run.id if self._origin.run else None
+
+    def events(self, *, runs: bool = False) -> EventStream:
+        """This session's events from now on, for `async for`. `runs` adds those of whole runs."""
+        return EventStream(self._runtime.events, self._origin.conversation, runs)
 
     async def _run(self, turn: WriteTurn, outage: StoreError | None = None) -> Turn:
         self._may_owe_confirmation = self._confirms

@@ -9,6 +9,7 @@ from toolrail.core.errors import Refusal
 from toolrail.core.events import Preparing
 from toolrail.core.result import Result
 from toolrail.dialects import ModelCall
+from toolrail.engine.repeats import Repeats
 from toolrail.engine.runtime import Runtime
 from toolrail.engine.scheduler import Scheduler, Step
 
@@ -25,6 +26,8 @@ class Steps:
         self.too_large: str | None = None
         """Why the whole turn is refused, if it is."""
         self.has_write = False
+        self.max_calls: int | None = None
+        self.repeats = Repeats.of(runtime, origin.conversation)
         self._runtime = runtime
         self._origin = origin
         self._transaction_id = transaction_id
@@ -33,7 +36,7 @@ class Steps:
 
     def start_early(self, calls: list[ModelCall]) -> None:
         catalog = self.catalog
-        if len(calls) > self._runtime.limits.turn_calls:
+        if self.repeats.stops or self.is_too_many(len(calls)):
             return
         if self._runtime.events.subscriptions:
             for position in range(self._announced, len(calls)):
@@ -68,13 +71,19 @@ class Steps:
                     self.scheduler.drop(early[1])
         return steps
 
+    def is_too_many(self, calls: int) -> bool:
+        most = self.max_calls
+        return calls > self._runtime.limits.turn_calls or (most is not None and calls > most)
+
     def over_limit(self, step: Step, earlier: Sequence[Result]) -> Result | None:
         call = step[1]
         if self.too_large:
             return call.refuse("too_large", f"{self.too_large} Send less at once.")
         if call.position >= (limit := self._runtime.limits.turn_calls):
             return call.refuse("too_large", f"a turn takes {limit} calls. Make it next turn.")
-        return None
+        if self.max_calls is not None and call.position >= self.max_calls:
+            return call.refuse("over_budget", "the limit on tool calls has been reached.")
+        return self.repeats.refusal(call, earlier) if self.repeats.stops else None
 
     def _is_mendable(self, position: int, calls: list[ModelCall]) -> bool:
         """Faulty text is whole if it can be repaired. That is tried once the next call begins."""

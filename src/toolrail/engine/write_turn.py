@@ -73,7 +73,7 @@ class WriteTurn:
         for sent, fields in zip(reader.calls, saved["calls"], strict=True):
             sent.id, sent.sent_id, sent.name, sent.arguments, sent.cut = fields
         builder = Steps(runtime, origin, saved["transaction"])
-        builder.too_large = saved["too_large"]
+        builder.too_large, builder.max_calls = saved["too_large"], saved.get("max_calls")
         steps = builder.final(reader.calls)
         turn = cls(runtime, origin, reader, builder, steps, record.id, saved["atomic"], block)
         turn._transaction_id = saved["transaction"]
@@ -121,6 +121,7 @@ class WriteTurn:
             if needs_confirming:
                 resumable["unconfirmed"], delivered, lost = delivered, [], delivered + lost
             notes = await self._conclude(results)
+            notes += self._builder.repeats.review(reader, self._steps, results)
             if not self._store_down:
                 awaited = [writes.pending.id] if writes.pending else []
                 notes += await self._journal.leave(results, delivered, lost, awaited)
@@ -152,6 +153,7 @@ class WriteTurn:
             "calls": calls,
             "error": reader.error,
             "too_large": self._builder.too_large,
+            "max_calls": self._builder.max_calls,
             "atomic": self._atomic,
             "transaction": self._transaction_id,
             "characters": reader.size,

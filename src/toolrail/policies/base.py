@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from toolrail.store.base import Store
     from toolrail.store.ledger import Terms
     from toolrail.store.owed import Owed
+    from toolrail.store.redis.link import Link
 
 UNDO_CONTEXT = "<context>"
 """The keyword under which an undo step gets its Context. No parameter can have this name."""
@@ -50,6 +51,8 @@ class Host(RunnerHost, Protocol):
 
     tools: Mapping[str, Tool[..., Any]]
     """The newest version of each."""
+    redis: "Link | None"
+    """Set if limits, breakers, budgets and caches are shared with other replicas."""
     writing: set[Call]
     """The writes under way, which the engine waits for when it closes."""
 

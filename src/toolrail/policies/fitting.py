@@ -7,7 +7,7 @@ from toolrail.arguments.signature import Signature
 from toolrail.core.errors import DefinitionError
 from toolrail.core.tool import Tool
 from toolrail.policies.base import BuiltIn, Host
-from toolrail.policies.shape import READS_BACK
+from toolrail.policies.shape import answers_for_itself
 
 
 def misfit(policy: BuiltIn, tool: Tool[..., Any], reason: str | None) -> bool:
@@ -24,8 +24,8 @@ def unless_read(tool: Tool[..., Any], danger: str) -> str | None:
 
 
 def unless_own_result(tool: Tool[..., Any]) -> str | None:
-    """A page of a kept result is one caller's, and has none of the fields that a check names."""
-    return "it only reads back other tools' results." if READS_BACK in tool.policies else None
+    """A built-in tool's answer is one caller's, and has none of the fields that a check names."""
+    return "it comes with toolrail." if answers_for_itself(tool) else None
 
 
 def named_read(name: str, policy: BuiltIn, tool: Tool[..., Any], host: Host) -> Tool[..., Any]:

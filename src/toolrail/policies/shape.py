@@ -62,7 +62,7 @@ class Shape(BuiltIn):
         # Each listed Shape only adds its settings. The default one applies them all, once.
         listed = shapes_of(tool, host)
         if self is not DEFAULT_SHAPE:
-            if READS_BACK not in tool.policies:
+            if not answers_for_itself(tool):
                 listed.append(self)
             return None
         limit = host.limits.result_characters
@@ -92,6 +92,13 @@ def shapes_of(tool: Tool[..., Any], host: Host) -> list[Shape]:
     return host.shared((Shape, tool), list)
 
 
+def answers_for_itself(tool: Tool[..., Any]) -> bool:
+    """It comes with toolrail, so what the engine says of all tools' results is not meant for it."""
+    return READS_BACK in tool.policies or OWN_ANSWER in tool.policies
+
+
 DEFAULT_SHAPE = Shape()
+OWN_ANSWER = Shape()
+"""Marks a built-in tool whose result is the engine's own."""
 READS_BACK = Shape()
 """Marks the tool that reads kept results. Its pages are shaped already, so no setting applies."""

@@ -230,6 +230,42 @@ class RunRecord(Record):
         return self.characters
 
 
+@dataclass(slots=True)
+class ChatRecord(Record):
+    """Where an agent's conversation stands. Its id is its conversation."""
+
+    TABLE = "chats"
+
+    revision: int
+    """Counts saves, so that a run notices another that has taken over."""
+    run: dict[str, Any]
+    """The latest run's progress."""
+    left_out: list[str]
+    """A line for each of the last calls whose round has been dropped."""
+
+    def size(self) -> int:
+        return len(self.run["prompt"]) + len(self.run["text"])
+
+
+@dataclass(slots=True)
+class ExchangeRecord(Record):
+    """Messages of an agent's conversation that stay or go together."""
+
+    TABLE = "exchanges"
+    INDEXES = ("session",)
+
+    session: str
+    number: int
+    dialect: str
+    kind: str
+    messages: list[dict[str, Any]]
+    characters: int
+    shrunk: bool
+
+    def size(self) -> int:
+        return self.characters
+
+
 KINDS: tuple[type[Record], ...] = (
     Entry,
     ApprovalRecord,
@@ -237,6 +273,8 @@ KINDS: tuple[type[Record], ...] = (
     SessionRecord,
     TurnRecord,
     Kept,
+    ChatRecord,
+    ExchangeRecord,
     ContextEntry,
     RunRecord,
 )

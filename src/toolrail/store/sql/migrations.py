@@ -30,6 +30,8 @@ MIGRATIONS = {
         *_record_table("toolrail_kept"),
     ],
     2: [
+        *_record_table("toolrail_chats"),
+        *_record_table("toolrail_exchanges", "session"),
         *_record_table("toolrail_context"),
         *_record_table("toolrail_runs", "run", "same_call"),
     ],
