@@ -53,7 +53,17 @@ class Breaker(BuiltIn):
     def attach(self, tool: Tool[..., Any], host: Host) -> Policy | None:
         if self.failures is None and self.rate is None:
             return None
-        return _Circuit(self, host.clock).run
+        local = _Circuit(self, host.clock).run
+        if host.redis is None:
+            return local
+        from toolrail.policies.shared.breaker import SharedCircuit
+
+        return SharedCircuit(self, local, tool, host).run
+
+
+def shut_out(call: Call, wait: float) -> Result:
+    call.notice("breaker_refused", retry_after=wait)
+    return turn_away(call, "unavailable", "the service behind it keeps failing", wait)
 
 
 class _Streaks:
@@ -180,8 +190,7 @@ class _Circuit:
         if wait is None:
             return await self.run(call, proceed)
         if wait > 0:
-            call.notice("breaker_refused", retry_after=wait)
-            return turn_away(call, "unavailable", "the service behind it keeps failing", wait)
+            return shut_out(call, wait)
         before = call.attempts
         try:
             call.notice("breaker_probing")

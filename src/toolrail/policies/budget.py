@@ -2,10 +2,10 @@
 
 import math
 import threading
-from collections import OrderedDict
-from collections.abc import Callable
+from collections import Counter, OrderedDict
+from collections.abc import Callable, Mapping, Sequence
 from decimal import Decimal
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from toolrail.core.call import Call, Handler, Policy
 from toolrail.core.clock import Clock
@@ -15,6 +15,9 @@ from toolrail.core.tool import Tool
 from toolrail.policies.base import BuiltIn, Host, Stage
 from toolrail.policies.fitting import misfit
 from toolrail.policies.ranges import check_duration
+
+if TYPE_CHECKING:
+    from toolrail.policies.shared.budget import SharedMeter
 
 UNITS = 10**9
 """Amounts are counted in whole billionths, so that sums are exact."""
@@ -82,16 +85,41 @@ class Budget(BuiltIn):
         if not priced and host.parameters(tool).context_name is None:
             # An engine's Budget stays on, since the engine's Cost may be listed after it.
             misfit(self, tool, "it has no cost to count. Add Cost(amount).")
-        for book in host.shared(self, lambda: self._books(host.clock)):
-            if book not in meter.books:  # listed by both the engine and the tool
-                meter.books.append(book)
+        for book in host.shared(self, lambda: self._books(host)):
+            books = meter.shared.books if meter.shared and book.name else meter.books
+            if book not in books:  # listed by both the engine and the tool
+                books.append(book)
         return meter.link()
 
-    def _books(self, clock: Clock) -> list["_Book"]:
-        return [
-            _Book(scope, _units(limit), self.per if scope == "caller" else None, clock)
+    def _books(self, host: Host) -> list["Book"]:
+        books = [
+            Book(scope, _units(limit), self.per if scope == "caller" else None, host.clock)
             for scope, limit in self.limits.items()
         ]
+        if host.redis is not None:
+            from toolrail.policies.shared.budget import name_of
+
+            for book in books:
+                book.name = None if book.scope == "turn" else name_of(self, book, host)
+        return books
+
+
+def price_of(tool: Tool[..., Any], host: Host) -> float:
+    return _meter(tool, host).price / UNITS
+
+
+async def unaffordable(
+    call: Call, counts: Mapping[Tool[..., Any], int], host: Host
+) -> Result | None:
+    """Refuses `call` if running each tool so many times would pass a budget. Reserves nothing."""
+    totals: Counter[Book] = Counter()
+    for tool, count in counts.items():
+        meter = _meter(tool, host)
+        for book, account in (await meter.balances(call) if meter.price else {}).items():
+            totals[book] += meter.price * count
+            if totals[book] > account.left:
+                return meter.refuse(call, account)
+    return None
 
 
 def _checked(policy: BuiltIn, name: str, amount: object) -> float:
@@ -107,7 +135,7 @@ def _units(amount: float) -> int:
     return round(Decimal(str(amount)) * UNITS)
 
 
-class _Account:
+class Account:
     __slots__ = ("left", "renews", "scope")
 
     def __init__(self, scope: str, left: int, renews: float | None = None) -> None:
@@ -116,68 +144,83 @@ class _Account:
         self.renews = renews
 
 
-class _Book:
+class Book:
     """The accounts under one limit. Use it only under the engine's lock for budgets."""
 
     def __init__(self, scope: str, limit: int, period: float | None, clock: Clock) -> None:
-        self._scope = scope
-        self._limit = limit
-        self._period = period
+        self.scope = scope
+        self.limit = limit
+        self.period = period
+        self.name: str | None = None
+        """Set if its accounts are in Redis."""
         self._clock = clock
-        self._accounts: OrderedDict[str, _Account] = OrderedDict()
-        self.account: Callable[[Call], _Account] = (
+        self._accounts: OrderedDict[str, Account] = OrderedDict()
+        self.account: Callable[[Call], Account] = (
             self._of_turn if scope == "turn" else self._of_origin
         )
 
-    def _of_turn(self, call: Call) -> _Account:
+    def holder(self, call: Call) -> str:
+        return call.origin.owner if self.scope == "caller" else call.origin.conversation
+
+    def _of_turn(self, call: Call) -> Account:
         shared = call.turn.shared if call.turn else {}
         if self not in shared:
-            shared[self] = _Account(self._scope, self._limit)
-        account: _Account = shared[self]
+            shared[self] = Account(self.scope, self.limit)
+        account: Account = shared[self]
         return account
 
-    def _of_origin(self, call: Call) -> _Account:
-        accounts = self._accounts
-        name = call.origin.owner if self._scope == "caller" else call.origin.conversation
+    def _of_origin(self, call: Call) -> Account:
+        accounts, name = self._accounts, self.holder(call)
         account = accounts.get(name)
         if account is None or (account.renews and account.renews <= self._clock.monotonic()):
-            renews = self._period and self._clock.monotonic() + self._period
-            account = accounts[name] = _Account(self._scope, self._limit, renews)
+            renews = self.period and self._clock.monotonic() + self.period
+            account = accounts[name] = Account(self.scope, self.limit, renews)
             if len(accounts) > MAX_ACCOUNTS:
                 accounts.popitem(last=False)
         accounts.move_to_end(name)
         return account
 
 
-def _meter(tool: Tool[..., Any], host: Host) -> "_Meter":
-    return host.shared((_Meter, tool), lambda: _Meter(tool, host))
+def _meter(tool: Tool[..., Any], host: Host) -> "Meter":
+    return host.shared((Meter, tool), lambda: Meter(tool, host))
 
 
-class _Meter:
+class Meter:
     """A tool's Cost and all its Budgets, as one link: a call reserves from all or from none."""
 
     def __init__(self, tool: Tool[..., Any], host: Host) -> None:
         self.price = 0
         self.reservation = 0
-        self.books: list[_Book] = []
-        self._may_charge = host.parameters(tool).context_name is not None
+        self.books: list[Book] = []
+        self.may_charge = host.parameters(tool).context_name is not None
         self._clock = host.clock
-        self._lock = host.shared(_Meter, threading.Lock)
+        self._lock = host.shared(Meter, threading.Lock)
         self._linked = False
+        self.shared: SharedMeter | None = None
+        if host.redis is not None:
+            from toolrail.policies.shared import budget
+
+            self.shared = budget.SharedMeter(self, tool, host)
 
     def link(self) -> Policy | None:
         linked, self._linked = self._linked, True
-        return None if linked else self._run
+        return None if linked else (self.shared or self).run
 
-    async def _run(self, call: Call, proceed: Handler) -> Result:
+    async def balances(self, call: Call) -> dict[Book, Account]:
+        with self._lock:
+            own = {book: book.account(call) for book in self.books}
+        return own | await self.shared.balances(call) if self.shared else own
+
+    async def run(self, call: Call, proceed: Handler, shared: Sequence[Account] = ()) -> Result:
         reserved = self.reservation
-        accounts: list[_Account] = []
+        accounts: list[Account] = []
         with self._lock:
             for book in self.books:
-                account = book.account(call)
-                if reserved and account.left < reserved:
-                    return self._refuse(call, account)
-                accounts.append(account)
+                accounts.append(book.account(call))
+            accounts += shared
+            for account in accounts if reserved else ():
+                if account.left < reserved:
+                    return self.refuse(call, account)
             for account in accounts:
                 account.left -= reserved
         result = None
@@ -187,7 +230,7 @@ class _Meter:
         finally:
             cost = self.price if call.attempts else 0
             # A charge of zero is a report too, and shows only in that the attribute was set.
-            if self._may_charge and "cost" in vars(call):
+            if self.may_charge and "cost" in vars(call):
                 cost = self._charged(call, result)
             if cost != reserved:
                 with self._lock:
@@ -204,7 +247,7 @@ class _Meter:
         cut_short = result is None or (result.error and result.error.code == "timeout") or call.late
         return max(charged, self.price) if cut_short else charged
 
-    def _refuse(self, call: Call, account: _Account) -> Result:
+    def refuse(self, call: Call, account: Account) -> Result:
         wait = account.renews and account.renews - self._clock.monotonic()
         whose = "user" if account.scope == "caller" else account.scope
         advice = "Continue with what you have, or tell the user."
@@ -218,7 +261,7 @@ class _Meter:
         )
 
 
-def _least_left(accounts: list[_Account]) -> dict[str, float]:
+def _least_left(accounts: list[Account]) -> dict[str, float]:
     left: dict[str, float] = {}
     for account in accounts:
         left[account.scope] = min(account.left / UNITS, left.get(account.scope, math.inf))

@@ -43,7 +43,18 @@ class Cache(Keeping):
 
     def attach(self, tool: Tool[..., Any], host: Host) -> Policy | None:
         answers = open_answers(self, tool, host)
-        return None if answers is None else _ToolCache(answers, host.clock).run
+        if answers is None:
+            return None
+        if host.redis is None:
+            return ToolCache(answers, host.clock).run
+        from toolrail.policies.shared.cache import SharedCache
+
+        return SharedCache(self, answers, tool, host).run
+
+
+def is_reusable(call: Call, result: Result) -> bool:
+    """A call that made session entries is not: another's session would lack them."""
+    return result.ok and not result.degraded and not call.remembered
 
 
 class _Flight:
@@ -51,7 +62,7 @@ class _Flight:
 
     snapshot: Snapshot | None = None
     """None if the run was cancelled or refused. One of those waiting then takes over."""
-    good = False
+    good = remembered = False
 
     def __init__(self, leader: Call, ticket: int) -> None:
         self.ticket = ticket
@@ -60,27 +71,32 @@ class _Flight:
         self.ended = Signal()
 
 
-class _ToolCache:
+class ToolCache:
     def __init__(self, answers: Answers, clock: Clock) -> None:
         self._answers = answers
         self._clock = clock
         self._flights: dict[Hashable, _Flight] = {}
 
-    async def run(self, call: Call, proceed: Handler) -> Result:
+    async def run(
+        self, call: Call, proceed: Handler, key: Key | None = None, must_lead: bool = False
+    ) -> Result:
         answers = self._answers
-        key = answers.key(call)
+        key = key or answers.key(call)
         lane: Hashable = key
         while True:
             with answers.lock:
                 if hit := answers.get(key):
                     break
                 flight = self._flights.get(lane)
-                leads = flight is None or not self._may_join(flight)
+                leads = flight is None or must_lead or not self._may_join(flight)
                 if flight is None or leads:
                     flight = self._flights[lane] = _Flight(call, answers.ticket())
             if leads:
                 return await self._lead(call, proceed, key, lane, flight)
             await self._follow(call, flight)
+            if flight.remembered:
+                self.announce_miss(call)
+                return await proceed(call)
             if flight.snapshot is None:
                 continue
             if flight.good or flight.viewer == viewer(call):
@@ -91,6 +107,12 @@ class _ToolCache:
         snapshot, age = hit
         call.notice("cache", outcome="hit", age=age)
         return snapshot.answer(call)
+
+    def announce_miss(self, call: Call) -> None:
+        call.notice("cache", outcome="miss")
+
+    def keep(self, key: Key, snapshot: Snapshot, ticket: int) -> None:
+        self._answers.put(key, snapshot, ticket)
 
     def _may_join(self, flight: _Flight) -> bool:
         return self._answers.is_current(flight.ticket) and flight.loop.is_running()
@@ -106,14 +128,15 @@ class _ToolCache:
         self, call: Call, proceed: Handler, key: Key, lane: Hashable, flight: _Flight
     ) -> Result:
         try:
-            call.notice("cache", outcome="miss")
+            self.announce_miss(call)
             result = await proceed(call)
+            flight.remembered = bool(call.remembered)
             if result.error is None or result.error.code not in _OWN_REFUSALS:
                 snapshot = Snapshot(result)
-                flight.good = result.ok and not result.degraded
+                flight.good = is_reusable(call, result)
                 flight.snapshot = snapshot
                 if flight.good:
-                    self._answers.put(key, snapshot, flight.ticket)
+                    self.keep(key, snapshot, flight.ticket)
             return result
         finally:
             with self._answers.lock:
@@ -152,7 +175,13 @@ class Invalidate(BuiltIn):
                 for late in call.late:
                     late.add_done_callback(lambda _: self.forget(call, host))
 
-        return invalidate
+        if host.redis is None:
+            return invalidate
+        from toolrail.policies.shared.cache import SharedInvalidation
+
+        shared = SharedInvalidation(self.reads, invalidate, tool, host)
+        when_settled(tool.name, host).append(shared.forget)
+        return shared.run
 
     def forget(self, call: Call, host: Host) -> None:
         self._clear(host)

@@ -46,20 +46,34 @@ class Concurrency(BuiltIn):
             raise bad_setting(self, "adaptive", "True, False or Adaptive(...)")
 
     def attach(self, tool: Tool[..., Any], host: Host) -> Policy | None:
-        gates = host.shared((Concurrency, tool), lambda: _Gates(host.clock))
-        if self.group:
-            gate, rank = of_group(host, self, self.group, lambda: _Gate(self)), 1
+        gates = host.shared((Concurrency, tool), lambda: Gates(host.clock))
+        if group := self.group:
+            gate, rank = of_group(host, self, group, lambda: Gate(self, f"group|{group}")), 1
         elif any(policy is self for policy in tool.policies):
-            gate, rank = _Gate(self), 0
+            gate, rank = Gate(self, f"tool|{tool.name}|{tool.version or ''}"), 0
         else:
-            gate, rank = host.shared(self, lambda: _Gate(self)), 2
+            gate, rank = host.shared(self, lambda: Gate(self, "engine")), 2
         gates.adaptive |= gate.governor is not None
-        return gates.add(gate, (rank, self.group or ""), gates.run)
+        local = gates.add(gate, (rank, group or ""), gates.run)
+        if local is None or host.redis is None:
+            return local
+        from toolrail.policies.shared.concurrency import SharedGates
+
+        return SharedGates(gates, tool, host).run
 
 
-class _Gate:
-    def __init__(self, settings: Concurrency) -> None:
+def too_many(call: Call) -> Result:
+    reason = f"too many calls are waiting already. The arguments were fine. {TRY_LATER}"
+    return call.refuse("unavailable", reason, transient=True)
+
+
+class Gate:
+    def __init__(self, settings: Concurrency, of: str) -> None:
         self.settings = settings
+        self.name = f"slots|{of}|line"
+        """The same in every replica."""
+        self.running: set[str] = set()
+        """With Redis, this engine's calls that have the shared slot too."""
         self.slots = Slots(settings.limit)
         adaptive = Adaptive() if settings.adaptive is True else settings.adaptive
         self.governor = Governor(adaptive, self.slots) if adaptive else None
@@ -74,7 +88,7 @@ class _Gate:
         return False
 
 
-class _Gates(Stack[_Gate]):
+class Gates(Stack[Gate]):
     def __init__(self, clock: Clock) -> None:
         super().__init__()
         self.adaptive = False
@@ -85,14 +99,10 @@ class _Gates(Stack[_Gate]):
         try:
             for gate in self.limits:
                 if not gate.slots.try_acquire() and not await gate.wait(call, self._clock):
-                    return call.refuse(
-                        "unavailable",
-                        f"too many calls are waiting already. The arguments were fine. {TRY_LATER}",
-                        transient=True,
-                    )
+                    return too_many(call)
                 taken += 1
             late = call.late
-            return await (self._measure(call, proceed) if self.adaptive else proceed(call))
+            return await (self.measure(call, proceed) if self.adaptive else proceed(call))
         finally:
             if call.late is late:
                 self._release(taken)
@@ -103,7 +113,7 @@ class _Gates(Stack[_Gate]):
         for gate in self.limits[:taken]:
             gate.slots.release()
 
-    async def _measure(self, call: Call, proceed: Handler) -> Result:
+    async def measure(self, call: Call, proceed: Handler) -> Result:
         before, started = call.attempts, self._clock.monotonic()
         try:
             result = await proceed(call)

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from toolrail.core import faults
 from toolrail.core.call import Call, Handler, Policy
@@ -15,6 +15,9 @@ from toolrail.core.tool import Tool
 from toolrail.policies.answers import Answers, Keeping, Snapshot, adopt, open_answers
 from toolrail.policies.base import Host, Stage
 from toolrail.policies.fitting import misfit, named_read
+
+if TYPE_CHECKING:
+    from toolrail.policies.shared.fallback import SharedFallbacks
 
 DEFAULT_TTL = 300
 _OUTAGES = ("unavailable", "rate_limited", "timeout", "invalid_result")
@@ -64,12 +67,18 @@ class Fallback(Keeping):
         # One link tries them all: nested links would try the last listed first.
         chain = host.shared((Fallback, tool), _Chain)
         (chain.own if self in tool.policies else chain.inherited).append(source)
-        return chain.run if len(chain.own) + len(chain.inherited) == 1 else None
+        if len(chain.own) + len(chain.inherited) > 1:
+            return None
+        return chain.run if host.redis is None else _shared(tool, host).run
 
     def _source(self, tool: Tool[..., Any], host: Host) -> "_Source | None":
         if self.to is None:
             answers = open_answers(self, tool, host)
-            return None if answers is None else partial(_LastGood, answers)
+            if answers is None:
+                return None
+            if host.redis is None:
+                return partial(_LastGood, answers)
+            return _shared(tool, host).last_good(self, answers, tool)
         if not isinstance(self.to, str):
             return partial(_Function, self.to, host)
         other = named_read(self.to, self, tool, host)
@@ -83,6 +92,13 @@ class Fallback(Keeping):
             return None
         _targets(tool.name, host).append(other.name)
         return partial(_OtherTool, other.name, host)
+
+
+def _shared(tool: Tool[..., Any], host: Host) -> "SharedFallbacks":
+    from toolrail.policies.shared.fallback import SharedFallbacks
+
+    chain = host.shared((Fallback, tool), _Chain)
+    return host.shared((SharedFallbacks, tool), lambda: SharedFallbacks(chain.run, tool, host))
 
 
 def _targets(name: str, host: Host) -> list[str]:
@@ -112,7 +128,7 @@ def _other_arguments(tool: Tool[..., Any], other: Tool[..., Any], host: Host) ->
     return None
 
 
-class _Standby:
+class Standby:
     """One fallback of one call. It is made before the tool runs and can change its arguments."""
 
     def keep(self, good: Result) -> None:
@@ -122,7 +138,7 @@ class _Standby:
         raise NotImplementedError
 
 
-_Source = Callable[[Call], _Standby]
+_Source = Callable[[Call], Standby]
 
 
 class _Chain:
@@ -150,7 +166,7 @@ def _is_outage(failure: Failure) -> bool:
     return failure.transient or crashed or failure.code in _OUTAGES
 
 
-class _LastGood(_Standby):
+class _LastGood(Standby):
     def __init__(self, answers: Answers, call: Call) -> None:
         self._answers = answers
         self._key = answers.key(call)
@@ -163,11 +179,15 @@ class _LastGood(_Standby):
         if (found := self._answers.get(self._key)) is None:
             return None
         snapshot, age = found
-        what = f"its last good value, from {_duration(age)} ago, and may be out of date"
-        return _marked(call, snapshot.answer(call), failure, what, source="last_good", age=age)
+        return as_last_good(call, snapshot.answer(call), failure, age)
 
 
-class _OtherTool(_Standby):
+def as_last_good(call: Call, result: Result, failure: Failure, age: float) -> Result:
+    what = f"its last good value, from {_duration(age)} ago, and may be out of date"
+    return _marked(call, result, failure, what, source="last_good", age=age)
+
+
+class _OtherTool(Standby):
     def __init__(self, name: str, host: Host, _: Call) -> None:
         self._name = name
         self._host = host
@@ -181,7 +201,7 @@ class _OtherTool(_Standby):
         return _marked(call, result, failure, what, source="tool", tool=self._name)
 
 
-class _Function(_Standby):
+class _Function(Standby):
     def __init__(self, function: Callable[..., Any], host: Host, call: Call) -> None:
         self._function = function
         self._clock = host.clock

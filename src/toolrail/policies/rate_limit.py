@@ -55,17 +55,38 @@ class RateLimit(BuiltIn):
     def attach(self, tool: Tool[..., Any], host: Host) -> Policy | None:
         group = self.group
         limit = of_group(host, self, group, lambda: _Limit(self)) if group else _Limit(self)
-        limiter = host.shared((RateLimit, tool), lambda: _Limiter(host))
-        return limiter.add(limit, (self.by == "tool", group or ""), limiter.run)
+        limiter = host.shared((RateLimit, tool), lambda: Limiter(host))
+        local = limiter.add(limit, (self.by == "tool", group or ""), limiter.run)
+        if local is None or host.redis is None:
+            return local
+        from toolrail.policies.shared.rate_limit import SharedLimiter
+
+        return SharedLimiter(limiter, tool, host).run
+
+
+def used_up(call: Call, settings: RateLimit, wait: float) -> Result:
+    call.notice("rate_limited", retry_after=wait, group=settings.group)
+    whose = "this user's" if settings.by == "caller" else "its"
+    reason = f"{whose} limit of {settings.calls} in {settings.per:g} s is used up"
+    return turn_away(call, "rate_limited", reason, wait)
+
+
+@dataclass(slots=True)
+class _Allowance:
+    """A limit, or this replica's share of it."""
+
+    calls: int
+    per: float
+    wait: float
 
 
 class _Window:
     """The calls that count against one limit, for one caller or for all."""
 
-    __slots__ = ("expiries", "held", "queue", "queued", "settings", "wake")
+    __slots__ = ("allowed", "expiries", "held", "queue", "queued", "wake")
 
-    def __init__(self, settings: RateLimit) -> None:
-        self.settings = settings
+    def __init__(self, allowed: _Allowance) -> None:
+        self.allowed = allowed
         self.expiries: deque[float] = deque()
         """When each call that was let through stops counting."""
         self.held = 0
@@ -80,11 +101,11 @@ class _Window:
         expiries = self.expiries
         while expiries and expiries[0] <= now:
             expiries.popleft()
-        excess = len(expiries) + self.held + ahead - self.settings.calls
+        excess = len(expiries) + self.held + ahead - self.allowed.calls
         if excess < 0:
             return 0.0
-        rounds, place = divmod(excess, self.settings.calls)
-        per = self.settings.per
+        rounds, place = divmod(excess, self.allowed.calls)
+        per = self.allowed.per
         return (expiries[place] - now if place < len(expiries) else per) + rounds * per
 
     def is_idle(self, now: float) -> bool:
@@ -96,7 +117,8 @@ class _Limit:
 
     def __init__(self, settings: RateLimit) -> None:
         self.settings = settings
-        self.common = _Window(settings) if settings.by == "tool" else None
+        self.allowed = _Allowance(settings.calls, settings.per, settings.wait)
+        self.common = _Window(self.allowed) if settings.by == "tool" else None
         self._by_owner: OrderedDict[str, _Window] = OrderedDict()
 
     def window_of(self, owner: str, now: float) -> _Window | None:
@@ -111,11 +133,11 @@ class _Limit:
                 del table[candidate]
         if len(table) >= self.settings.max_callers:
             return None
-        window = table[owner] = _Window(self.settings)
+        window = table[owner] = _Window(self.allowed)
         return window
 
 
-class _Limiter(Stack[_Limit]):
+class Limiter(Stack[_Limit]):
     """Counts a call against all of a tool's limits at the same instant, or against none."""
 
     def __init__(self, host: Host) -> None:
@@ -134,8 +156,24 @@ class _Limiter(Stack[_Limit]):
                     return self._queue_or_refuse(call, proceed)
                 windows.append(window)
             for window in windows:
-                window.expiries.append(now + window.settings.per)
+                window.expiries.append(now + window.allowed.per)
         return proceed(call)
+
+    def count(self, call: Call) -> None:
+        """Count a call that was let through elsewhere."""
+        with self._lock:
+            now = self._clock.monotonic()
+            for limit in self.limits:
+                if window := limit.common or limit.window_of(call.origin.owner, now):
+                    window.delay(now, 0)  # which drops those that count no more
+                    window.expiries.append(now + limit.settings.per)
+
+    def divide(self, replicas: int) -> None:
+        """Keep to one replica's share of each limit."""
+        for limit in self.limits:
+            calls, per = limit.settings.calls, limit.settings.per
+            limit.allowed.calls = max(1, calls // replicas)
+            limit.allowed.per = per * max(1, replicas / calls)
 
     async def _queue_or_refuse(self, call: Call, proceed: Handler) -> Result:
         held: list[_Window] = []
@@ -167,7 +205,7 @@ class _Limiter(Stack[_Limit]):
 
     async def _take_turn(self, window: _Window, queue: Slots) -> bool:
         """Wait in line until there is room, and hold it. Returns False if that takes too long."""
-        clock, wait = self._clock, window.settings.wait + SLACK
+        clock, wait = self._clock, window.allowed.wait + SLACK
         end = clock.monotonic() + wait
         first = False
         try:
@@ -195,7 +233,7 @@ class _Limiter(Stack[_Limit]):
                 window = held.pop()
                 window.held -= 1
                 if count:
-                    window.expiries.append(self._clock.monotonic() + window.settings.per)
+                    window.expiries.append(self._clock.monotonic() + window.allowed.per)
                 elif window.wake is not None:
                     resolve(window.wake, None)
 
@@ -206,9 +244,6 @@ class _Limiter(Stack[_Limit]):
         return window.delay(now, window.queued)
 
     def _refuse(self, call: Call, limit: _Limit, position: int) -> Result:
-        settings, now = limit.settings, self._clock.monotonic()
+        now = self._clock.monotonic()
         wait = max(self._delay(each, call, now) for each in self.limits[position:])
-        call.notice("rate_limited", retry_after=wait, group=settings.group)
-        whose = "this user's" if settings.by == "caller" else "its"
-        reason = f"{whose} limit of {settings.calls} in {settings.per:g} s is used up"
-        return turn_away(call, "rate_limited", reason, wait)
+        return used_up(call, limit.settings, wait)

@@ -1,0 +1,1 @@
+"""The policies' state in Redis. Settings and wording stay in the modules of the same names."""
