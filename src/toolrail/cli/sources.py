@@ -11,7 +11,7 @@ from importlib.machinery import SourceFileLoader
 from importlib.util import find_spec, module_from_spec, spec_from_loader
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -21,6 +21,9 @@ from toolrail.core.errors import DefinitionError
 from toolrail.core.tool import Tool
 from toolrail.engine.engine import Engine
 from toolrail.sources.modules import make_importable
+
+if TYPE_CHECKING:
+    from toolrail.sources.watched import Documents
 
 Adjust = Callable[[dict[str, Any]], None]
 """Edits the arguments of `Engine(...)`, by name, before the engine is made."""
@@ -63,6 +66,52 @@ def open_sources(
                 )
             engines.append(engine)
         yield engines
+
+
+def merge_sources(
+    sources: Iterable[str], base_url: str | None, adjust: Adjust
+) -> tuple[Engine, "Documents | None"]:
+    """One engine for all the sources, and the documents among them, which can be loaded again.
+
+    The settings of a Python file's `Engine` apply to the tools of every source.
+    """
+    has_settings: set[Engine] = set()
+
+    def note_settings(arguments: dict[str, Any]) -> None:
+        if any(value for name, value in arguments.items() if name not in ("self", "tools")):
+            has_settings.add(arguments["self"])
+        adjust(arguments)
+
+    engines: dict[str, Engine] = {}
+    paths = []
+    for source in dict.fromkeys(sources):
+        if source.startswith(MCP) or source.endswith(".py") or not os.path.exists(source):
+            engines[source] = load_engine(source, note_settings, base_url)
+        else:
+            paths.append(Path(source))
+    ruling = [source for source, engine in engines.items() if engine in has_settings]
+    if len(ruling) > 1:
+        raise SourceError(
+            f"{ruling[0]} and {ruling[1]} each have an Engine with settings of its own, and only "
+            "one can be served. Give the settings in one file."
+        )
+    first = engines[(ruling or list(engines))[0]] if engines else None
+    if first is not None and len(engines) == 1 and not paths:
+        return first, None
+    from toolrail.engine.succession import successor
+    from toolrail.sources.watched import Documents
+
+    others = [t for e in engines.values() for name in e.tools for t in e.versions(name)]
+    documents = Documents(paths, base_url, list(dict.fromkeys(others)))
+    if first is None:
+        settings: dict[str, Any] = {}
+        adjust(settings)
+        return Engine(documents.tools(), **settings), documents
+    merged = successor(first, documents.tools())
+    for engine in engines.values():
+        if engine is not first:
+            merged._runtime.on_close(engine.aclose)
+    return merged, documents if paths else None
 
 
 def load_engine(

@@ -1,0 +1,72 @@
+"""Bounds on what a connection may cost before and between requests, which uvicorn lacks."""
+
+import asyncio
+
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+
+from toolrail.gateway.app import SERVED
+
+HEAD_BYTES = 64 * 1024
+CONNECTIONS = 10_000
+
+_REFUSAL = b"HTTP/1.1 %s\r\nconnection: close\r\ncontent-length: 0\r\n\r\n"
+
+
+class Connection(HttpToolsProtocol):
+    """Drops a client that is slow to send its headers, or to read its answer."""
+
+    _head_bytes = 0
+    _unheard: asyncio.TimerHandle | None = None
+    _unread: asyncio.TimerHandle | None = None
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        if len(self.connections) > CONNECTIONS:
+            self._refuse(b"503 Service Unavailable\r\nretry-after: 1")
+        else:
+            self._unheard = self._drop_later()
+
+    def data_received(self, data: bytes) -> None:
+        before = self.cycle
+        super().data_received(data)
+        cycle = self.cycle
+        if cycle is not before:
+            self._head_bytes = 0
+            if self._unheard is not None:
+                self._unheard.cancel()
+                self._unheard = None
+        elif cycle is None or cycle.scope is not self.scope:
+            self._head_bytes += len(data)
+            if self._head_bytes > HEAD_BYTES:
+                self._refuse(b"431 Request Header Fields Too Large")
+        # Any byte stops uvicorn's own timer, even one of a request that never becomes whole.
+        if self._unheard is None and cycle is not None and cycle.response_complete:
+            self._unheard = self._drop_later()
+
+    def pause_writing(self) -> None:
+        super().pause_writing()
+        self._unread = self._drop_later()
+
+    def resume_writing(self) -> None:
+        super().resume_writing()
+        if self._unread is not None:
+            self._unread.cancel()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        super().connection_lost(exc)
+        for timer in (self._unheard, self._unread):
+            if timer is not None:
+                timer.cancel()
+
+    def shutdown(self) -> None:
+        """The server waits for every answer to end, and that of an event stream never would."""
+        self.app_state[SERVED].stop()
+        super().shutdown()
+
+    def _drop_later(self) -> asyncio.TimerHandle:
+        return self.loop.call_later(self.app_state[SERVED].read_timeout, self.transport.abort)
+
+    def _refuse(self, status: bytes) -> None:
+        if not self.transport.is_closing():
+            self.transport.write(_REFUSAL % status)
+            self.transport.close()

@@ -1,0 +1,182 @@
+"""What every request passes first. It is plain ASGI, since it runs before each call."""
+
+import asyncio
+from collections.abc import Callable
+from typing import Literal
+
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from toolrail.core import faults
+from toolrail.core.caller import Caller
+from toolrail.core.errors import StoreError
+from toolrail.gateway.callers import OPERATOR
+from toolrail.gateway.credentials import Credentials
+from toolrail.gateway.logs import Refusals
+from toolrail.gateway.replies import Disconnected, Refused, retry_after, unavailable
+from toolrail.gateway.sites import Sites
+
+Access = Literal["public", "caller", "operator"]
+
+CALLER = "toolrail.caller"
+"""Where an ASGI scope holds the `Caller`."""
+BODY = "toolrail.body"
+PUBLIC_BODY_BYTES = 16 * 1024
+LARGEST_BODIES = 64
+"""The bodies of all requests in flight may weigh as much as this many of the largest."""
+
+
+class Guard:
+    """Checks, in this order: Host, Origin, token, rights, room, and the body's size and pace."""
+
+    def __init__(
+        self,
+        sites: Sites,
+        credentials: Credentials,
+        challenge: Callable[[Scope], str],
+        abandoned: Callable[[], int],
+        max_calls: int,
+        max_body_bytes: int,
+        read_timeout: float,
+    ) -> None:
+        self._sites = sites
+        self._credentials = credentials
+        self._challenge = challenge
+        self._abandoned = abandoned
+        self._max_calls = max_calls
+        self._share = (max_calls + 1) // 2
+        self._max_body_bytes = max_body_bytes
+        self._read_timeout = read_timeout
+        self._refusals = Refusals()
+        self._calls = 0
+        self._calls_of: dict[str, int] = {}
+        self._identifying = 0
+        self._spare_bytes = max_body_bytes * LARGEST_BODIES
+
+    async def run(
+        self, app: ASGIApp, access: Access, scope: Scope, receive: Receive, send: Send
+    ) -> None:
+        host = authorization = length = b""
+        origin = None
+        for name, value in scope["headers"]:
+            if name == b"host":
+                host = value
+            elif name == b"authorization":
+                authorization = value
+            elif name == b"content-length":
+                length = value
+            elif name == b"origin":
+                origin = value
+        try:
+            if host not in self._sites.passed:
+                self._sites.check_host(host, scope)
+            if origin is not None:
+                self._sites.check_origin(origin, host)
+            if access == "public":
+                await self._serve(app, PUBLIC_BODY_BYTES, length, scope, receive, send)
+                return
+            token = bearer_token(authorization)
+            caller = self._credentials.recall(token) or await self._identify(token, scope)
+            scope[CALLER] = caller
+            if access == "operator" and OPERATOR not in caller.scopes:
+                raise self._lacks_scope(scope, OPERATOR)
+            id, calls_of = caller.id, self._calls_of
+            calls = calls_of.get(id, 0)
+            if calls >= self._share or self._calls + self._abandoned() >= self._max_calls:
+                self._check_room(caller, calls)
+            calls_of[id] = calls + 1
+            self._calls += 1
+            try:
+                await self._serve(app, self._max_body_bytes, length, scope, receive, send)
+            finally:
+                self._calls -= 1
+                if calls := calls_of.pop(id) - 1:
+                    calls_of[id] = calls
+        except Disconnected:
+            pass
+        except (Refused, StoreError) as error:
+            refusal = error if isinstance(error, Refused) else _store_down(error)
+            self._refusals.note(refusal, scope, scope.get(CALLER))
+            await refusal.reply()(scope, receive, send)
+
+    def _lacks_scope(self, scope: Scope, wanted: str) -> Refused:
+        header = f'{self._challenge(scope)}, error="insufficient_scope", scope="{wanted}"'
+        message = f"This needs the scope {wanted}."
+        return Refused(403, "denied", message, [(b"www-authenticate", header.encode())])
+
+    async def _identify(self, token: bytes, scope: Scope) -> Caller:
+        header, message = self._challenge(scope), "Send a token: Authorization: Bearer TOKEN."
+        if token:
+            # Counted apart, so that wrong tokens cannot take the room of known callers.
+            if self._identifying >= self._max_calls:
+                raise _overloaded()
+            self._identifying += 1
+            try:
+                if caller := await self._credentials.identify(token):
+                    return caller
+            finally:
+                self._identifying -= 1
+            header += ', error="invalid_token"'
+            message = "The token is wrong, expired or revoked."
+        raise Refused(401, "unauthenticated", message, [(b"www-authenticate", header.encode())])
+
+    def _check_room(self, caller: Caller, calls: int) -> None:
+        if calls >= self._share:
+            message = f"You have {calls} requests in flight, which is the most. Try again shortly."
+            raise Refused(429, "rate_limited", message, retry_after())
+        if OPERATOR not in caller.scopes:  # who must get in when the gateway is full
+            raise _overloaded()
+
+    async def _serve(
+        self, app: ASGIApp, limit: int, length: bytes, scope: Scope, receive: Receive, send: Send
+    ) -> None:
+        """Read the whole body first, so that no call starts on behalf of a stalled client."""
+        if length.isdigit() and (len(length) > 18 or int(length) > limit):
+            raise _too_large(limit)
+        parts: list[bytes] = []
+        size = 0
+        try:
+            try:
+                async with asyncio.timeout(self._read_timeout):
+                    more = True
+                    while more:
+                        message = await receive()
+                        if message["type"] != "http.request":
+                            raise Disconnected
+                        part, more = message.get("body", b""), message.get("more_body", False)
+                        parts.append(part)
+                        size += len(part)
+                        self._spare_bytes -= len(part)
+                        if size > limit:
+                            raise _too_large(limit)
+                        if more and self._spare_bytes < 0:
+                            raise _overloaded()
+            except TimeoutError:
+                late = f"The request's body did not arrive within {self._read_timeout:g} s."
+                raise Refused(408, "too_slow", late, [(b"connection", b"close")]) from None
+            body = scope[BODY] = b"".join(parts)
+            parts.clear()
+            unread: list[Message] = [{"type": "http.request", "body": body, "more_body": False}]
+
+            async def receive_again() -> Message:
+                return unread.pop() if unread else await receive()
+
+            await app(scope, receive_again, send)
+        finally:
+            self._spare_bytes += size
+
+
+def bearer_token(authorization: bytes) -> bytes:
+    return authorization[7:].strip() if authorization[:7].lower() == b"bearer " else b""
+
+
+def _too_large(limit: int) -> Refused:
+    return Refused(413, "too_large", f"The request's body is over {limit} bytes.")
+
+
+def _overloaded() -> Refused:
+    return unavailable("The gateway is at its capacity. Try again shortly.")
+
+
+def _store_down(error: StoreError) -> Refused:
+    reference = faults.report("The store is out of reach", error)
+    return unavailable(f"The store is out of reach (reference {reference}).")
