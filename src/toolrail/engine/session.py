@@ -22,6 +22,7 @@ from toolrail.engine.turn import Turn, with_notes
 from toolrail.engine.write_turn import WriteTurn
 from toolrail.policies.turn_writes import turn_identity
 from toolrail.store import ledger, turns
+from toolrail.store.records import TurnRecord
 
 if TYPE_CHECKING:
     from toolrail.engine.block import Transaction
@@ -177,18 +178,17 @@ class Session:
         reader = dialects.empty_reader(dialect, runtime.limits)
         return Turn([], with_notes(reader, [], notes), "", [], notes)
 
-    async def confirm(self, call_ids: Collection[str] | None = None) -> None:
-        """Say that the model has been sent the last turn's results. See `confirm_delivery`.
+    async def confirm(self, turn_id: str | None = None) -> None:
+        """Say that the model has been sent a turn's results. See `confirm_delivery`.
 
-        With `call_ids`, the ids of the results that it was sent, this holds only if they cover
-        that turn.
+        `turn_id` is the one that `respond` was given. The default is the last turn.
         """
         if self._may_owe_confirmation:
             runtime, conversation = self._runtime, self._origin.conversation
-            self._may_owe_confirmation = call_ids is not None
-            seen = None if call_ids is None else frozenset(call_ids)
+            self._may_owe_confirmation = turn_id is not None
+            id = None if turn_id is None else self._record_id(turn_id)
             await runtime.owed.ensure(
-                conversation, False, turns.confirm, conversation, seen, runtime.terms()
+                conversation, False, turns.confirm, conversation, id, runtime.terms()
             )
 
     async def history(self) -> list[PastCall]:
@@ -228,6 +228,21 @@ class Session:
         self._may_owe_confirmation = self._confirms
         return await turn.run(outage, self._confirms)
 
+    async def _saved(self, turn_id: str) -> TurnRecord | None:
+        """For the adapters: the record of a turn with writes, if it has been handed in."""
+        conversation, id = self._origin.conversation, self._record_id(turn_id)
+        record = await self._runtime.store.run(conversation, False, turns.find, id)
+        return record if record and record.resumable and not self._origin.dry_run else None
+
+    async def _resume_saved(self, record: TurnRecord, declined: Collection[str] = ()) -> Turn:
+        """Calls in `declined`, by id, are rejected unless they have run."""
+        if self._pins is not None:
+            await self._pins.load()
+        runs.current(self._origin)
+        turn = WriteTurn.resumed(self._runtime, self._origin, record, self._block)
+        turn.declined = declined
+        return await self._run(turn)
+
     async def _correct_versions(self, builder: Steps) -> StoreError | None:
         """A write must not run in a guessed version, so it waits for the store."""
         try:
@@ -243,6 +258,7 @@ class Session:
             identity = turn_identity(
                 reader.response_id, [(c.sent_id, c.name) for c in reader.calls]
             )
-        if identity is None:
-            return None
+        return None if identity is None else self._record_id(identity)
+
+    def _record_id(self, identity: object) -> str:
         return ledger.digest(ascii((self._origin.conversation, identity)).encode())

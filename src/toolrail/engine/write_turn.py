@@ -1,7 +1,7 @@
 """A turn with writes: on record before they run, able to pause, and atomic on request."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, cast
 
@@ -34,6 +34,9 @@ NOT_STARTED = ("denied", "skipped", "over_budget", "rate_limited", "unavailable"
 
 
 class WriteTurn:
+    declined: Collection[str] = ()
+    """The ids of waiting calls that a person has refused."""
+
     def __init__(
         self,
         runtime: Runtime,
@@ -179,6 +182,8 @@ class WriteTurn:
         route, call = step
         if refusal := self._builder.over_limit(step, earlier):
             return refusal
+        if call.id in self.declined:
+            return call.refuse("rejected", "a person rejected it. Do not try it another way.")
         if self._writes.pending is not None:
             return call.fail(
                 "pending_approval",

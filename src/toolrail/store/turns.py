@@ -60,14 +60,10 @@ def leave(
     return collect_news(tx, turn.conversation, awaited, terms)
 
 
-def confirm(
-    tx: Transaction, conversation: str, call_ids: Collection[str] | None, terms: Terms
-) -> None:
-    """The model has been sent the last turn's results, if their ids are among `call_ids`."""
-    turn = last_turn(tx, conversation)
-    if turn is None or turn.resumable is None:
-        return
-    if call_ids is None or all(step[0] in call_ids for step in turn.steps):
+def confirm(tx: Transaction, conversation: str, id: str | None, terms: Terms) -> None:
+    """The model has been sent the results of this turn or, with no `id`, of the last."""
+    turn = last_turn(tx, conversation) if id is None else find(tx, id)
+    if turn is not None and turn.resumable is not None:
         ledger.deliver(tx, turn.resumable.get("unconfirmed", ()), terms)
 
 
@@ -97,6 +93,10 @@ def add_notes(tx: Transaction, conversation: str, notes: list[str], terms: Terms
     session = touch(tx, conversation, terms.now, terms.retention)
     session.notes = [*session.notes, *notes][-NOTES_KEPT:]
     tx.put(session)
+
+
+def find(tx: Transaction, id: str) -> TurnRecord | None:
+    return copy(tx.get(TurnRecord, id))
 
 
 def last_turn(tx: Transaction, conversation: str) -> TurnRecord | None:
