@@ -1,0 +1,236 @@
+"""What every adapter does with a turn: hand it whole to a session, and pass decisions on.
+
+Order, duplicates, replay, approval and transactions are therefore the engine's rules.
+"""
+
+from collections.abc import Awaitable, Callable, Collection, Iterable
+from contextlib import suppress
+from contextvars import ContextVar
+from typing import Any, NamedTuple
+
+from toolrail.adapters.turns import Said, Sent, new_id
+from toolrail.core import runs
+from toolrail.core.caller import Caller
+from toolrail.core.errors import DefinitionError, OperatorError, StoreError
+from toolrail.core.result import Json, Result
+from toolrail.core.tool import Tool
+from toolrail.engine.approvals import ApprovalRequest
+from toolrail.engine.engine import Engine
+from toolrail.engine.turn import Turn
+from toolrail.store.records import TurnRecord
+
+CallerOf = Caller | Callable[[Any], Caller | None] | None
+SessionOf = Callable[[Any], object] | None
+
+SCENE: ContextVar[Any] = ContextVar("toolrail_scene", default=None)
+"""What a wrapped tool needs of its framework. It follows the call into tasks and threads."""
+
+WAITING = "pending_approval"
+NO_RECORD = (
+    "Error (skipped): this call did not run, because its approval is not on record. "
+    "Call it again if it is still needed."
+)
+
+
+class Decision(NamedTuple):
+    approved: bool
+    by: str
+    reason: str | None = None
+    arguments: Json | None = None
+    """In place of the call's own."""
+
+
+class Answer(NamedTuple):
+    text: str
+    """For the model: the result's content, with any note from the engine."""
+    result: Result
+
+    @property
+    def waits(self) -> bool:
+        return self.result.error is not None and self.result.error.code == WAITING
+
+
+class Outcome(NamedTuple):
+    answers: dict[str, Answer]
+    """By call id, in the model's order."""
+    pending: ApprovalRequest | None
+    note: str
+
+    @staticmethod
+    def of(turn: Turn, declined: Collection[str] = ()) -> "Outcome":
+        answers = {
+            result.call_id: Answer(message["content"], result)
+            for result, message in zip(turn.results, turn.messages[1:], strict=True)
+        }
+        # A note rides on the last result, which a framework never asks for if it was declined.
+        stranded = turn.notes and turn.results[-1].call_id in declined
+        note = f"Note from the system: {' '.join(turn.notes)}" if stranded else ""
+        return Outcome(answers, turn.pending[0] if turn.pending else None, note)
+
+
+class Door:
+    """An engine, and how a framework's context becomes one of its sessions."""
+
+    def __init__(self, engine: Engine, caller: CallerOf, session: SessionOf, atomic: bool) -> None:
+        if not isinstance(engine, Engine):
+            raise DefinitionError(f"An adapter takes Engine([...]), got {engine!r:.80}.")
+        if not (caller is None or isinstance(caller, Caller) or callable(caller)):
+            raise DefinitionError(
+                f"caller= takes a Caller, or a function of the run's context, got {caller!r:.80}."
+            )
+        if not (session is None or callable(session)):
+            raise DefinitionError(
+                f"session= takes a function of the run's context, got {session!r:.80}."
+            )
+        self.engine = engine
+        self.atomic = atomic
+        self._caller = caller
+        self._session = session
+
+    def open(self, context: Any, usual_id: str | None) -> "Conversation":
+        """The caller is read anew each time, so that a revoked scope counts at once."""
+        caller = self._caller(context) if callable(self._caller) else self._caller
+        if self._caller is None and isinstance(context, Caller):
+            caller = context
+        id = self._session(context) if self._session else None
+        return Conversation(
+            self, str((usual_id or new_id()) if id is None else id), caller, context
+        )
+
+
+class Conversation:
+    def __init__(self, door: Door, id: str, caller: Caller | None, context: Any) -> None:
+        self.id = id
+        self.scene: Any = None
+        self._engine = door.engine
+        self._atomic = door.atomic
+        self._runtime = door.engine._runtime
+        self._session = door.engine.session(id, caller, context, confirm_delivery=True)
+
+    def begin(self, request: Callable[[], str | None]) -> None:
+        """The model is about to be asked. `request` finds the user's words, if anyone listens."""
+        if self._runtime.events.watched and (run := runs.current(self._session._origin, request())):
+            run.next_round()
+
+    def offered(self) -> list[Json]:
+        """The name, description and parameters of each tool that the caller may use."""
+        return [schema["function"] for schema in self._session.schemas("openai-chat")]
+
+    def end(self, answer: str) -> None:
+        """The model has answered in words."""
+        origin = self._session._origin
+        self._runtime.repeats.pop(origin.conversation, None)
+        if run := runs.current(origin):
+            run.turn(answer)
+
+    def tool(self, name: str) -> Tool[..., Any] | None:
+        route = self._runtime.catalog.get(name)
+        return route and route.tool
+
+    def writes(self, names: Iterable[str]) -> bool:
+        """Whether a turn that calls these goes on record."""
+        catalog = self._runtime.catalog
+        return any(catalog.has(name) and not catalog.is_read(name) for name in names)
+
+    def may_pause(self, calls: Iterable[Sent]) -> bool:
+        return self._runtime.can_pause and self.writes(call.name for call in calls)
+
+    async def confirm(self, turn_id: str) -> None:
+        """The model has been sent this turn's results, so the same write again is deliberate."""
+        await self._session.confirm(turn_id)
+
+    async def run(self, said: Said) -> Outcome:
+        """Run a turn. One that has paused goes on, and repeats not even its reads."""
+        calls, cut = self._as_ended(said)
+        if self.may_pause(calls):
+            with suppress(StoreError):  # which `respond` then tells the model of
+                record = await self._session._saved(said.id)
+                if record is not None and _calls_of(record) == calls:
+                    return await self._in_scene(self._session._resume_saved(record))
+        tool_calls = [
+            {"id": id, "type": "function", "function": {"name": name, "arguments": arguments}}
+            for id, name, arguments in calls
+        ]
+        message = {"role": "assistant", "content": said.text or None, "tool_calls": tool_calls}
+        choice = {"message": message, "finish_reason": "length" if cut else "tool_calls"}
+        body = {"choices": [choice]}
+        return await self._in_scene(
+            self._session.respond(body, "openai-chat", said.id, self._atomic)
+        )
+
+    async def decide(self, approval_id: str, decision: Decision) -> None:
+        """Put a decision on record, unless another is there first."""
+        engine, (approved, by, reason, arguments) = self._engine, decision
+        try:
+            if approved:
+                await engine.approve(approval_id, by, arguments=arguments)
+            else:
+                await engine.reject(approval_id, by, reason)
+        except OperatorError as error:
+            with suppress(OperatorError):
+                if (await engine.approval(approval_id)).state == "pending":  # an invalid edit
+                    await engine.reject(approval_id, by, str(error))
+
+    async def resume(
+        self, turn_id: str, decision_on: Callable[[Sent], Decision | None]
+    ) -> Outcome | None:
+        """Go on where a framework has asked about every waiting call. None if there is no record.
+
+        Raises:
+            StoreError: The store is out of reach. The framework's state can be resumed again.
+        """
+        record = await self._session._saved(turn_id)
+        if record is None:
+            return None
+        decisions = {call.id: d for call in _calls_of(record) if (d := decision_on(call))}
+        waiting = [(step[0], step[1]) for step in record.steps if step[3] == WAITING]
+        # Only the first has an approval as yet, and so only its arguments can be edited.
+        declined = {
+            id
+            for position, (id, _) in enumerate(waiting)
+            if (decision := decisions.get(id))
+            and (not decision.approved or (position and decision.arguments is not None))
+        }
+        if waiting and waiting[0][0] in declined:
+            await self._close_approvals(waiting[0][1], decisions[waiting[0][0]])
+        outcome = await self._in_scene(self._session._resume_saved(record, declined), declined)
+        while outcome.pending is not None:
+            asking = next(id for id, answer in outcome.answers.items() if answer.waits)
+            if (decision := decisions.pop(asking, None)) is not None:
+                await self.decide(outcome.pending.id, decision)
+            elif held := {id for id in decisions if outcome.answers[id].waits} - declined:
+                declined |= held  # the framework wants their results now, and they cannot run
+            else:
+                break
+            record = await self._session._saved(turn_id) or record
+            outcome = await self._in_scene(self._session._resume_saved(record, declined), declined)
+        return outcome
+
+    async def _close_approvals(self, name: str, decision: Decision) -> None:
+        caller = self._session.caller
+        own = (name, self.id, caller and caller.id)
+        for approval in await self._engine.approvals():
+            if (approval.name, approval.session_id, approval.caller_id) == own:
+                await self.decide(approval.id, decision)
+
+    def _as_ended(self, said: Said) -> tuple[list[Sent], bool]:
+        calls, last = list(said.calls), said.calls[-1]
+        if said.cut and not isinstance(last.arguments, str):
+            calls[-1] = last._replace(arguments="")  # whoever parsed it may have closed it
+        if said.cut is None and last.arguments == "" and self.writes([last.name]):
+            # It may have been cut before its arguments began, and would run on its defaults.
+            route = self._runtime.catalog.get(last.name)
+            return calls, bool(route and route.offered_schema().get("properties"))
+        return calls, bool(said.cut)
+
+    async def _in_scene(self, turn: Awaitable[Turn], declined: Collection[str] = ()) -> Outcome:
+        token = SCENE.set(self.scene)
+        try:
+            return Outcome.of(await turn, declined)
+        finally:
+            SCENE.reset(token)
+
+
+def _calls_of(record: TurnRecord) -> list[Sent]:
+    saved = (record.resumable or {})["calls"]
+    return [Sent(id, name, arguments) for id, _, name, arguments, _ in saved]

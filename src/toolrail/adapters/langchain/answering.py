@@ -1,0 +1,107 @@
+"""Answers a turn's calls, and interrupts the graph for each approval that they need."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from langchain_core.callbacks import AsyncCallbackManager, AsyncCallbackManagerForToolRun
+from langchain_core.messages import AIMessage, ToolCall, ToolMessage
+from langgraph.func import task
+from langgraph.prebuilt import ToolRuntime
+from langgraph.types import Command, interrupt
+
+from toolrail.adapters import turns
+from toolrail.adapters.conversation import Conversation, Decision, Outcome
+from toolrail.adapters.langchain.messages import stamp_of, turn_id_of
+from toolrail.adapters.langchain.tools import Scene
+from toolrail.adapters.turns import Said, Sent
+from toolrail.adapters.wrapping import is_wrapped
+from toolrail.core.result import Json
+
+Reply = ToolMessage | Command[Any]
+
+
+async def answer(
+    conversation: Conversation,
+    message: AIMessage,
+    calls: Sequence[ToolCall],
+    runtime: ToolRuntime[Any, Any],
+) -> list[Reply]:
+    if not calls:
+        return []
+    conversation.scene = scene = Scene(runtime)
+    said = _said(message, calls)
+    unreported = [call for call in calls if not is_wrapped(conversation.tool(call["name"]))]
+    reports = await _report_starts(unreported, runtime)
+    try:
+        outcome = await _run(conversation, said)
+    except BaseException as error:
+        for report in reports.values():
+            await report.on_tool_error(error)
+        raise
+    replies = []
+    for id, name, _ in said.calls:
+        replies += (own := scene.replies(id, name, outcome.answers[id]))
+        if id in reports:
+            await reports[id].on_tool_end(own[0])
+    return replies
+
+
+async def _run(conversation: Conversation, said: Said) -> Outcome:
+    outcome = await conversation.run(said)
+    while (pending := outcome.pending) is not None:
+        # The node starts again at each resume, and LangGraph matches answers by their order alone.
+        # A task's result is kept, so an earlier answer cannot pass for one to a later question.
+        question = {"approval_id": pending.id, "name": pending.name, "arguments": pending.arguments}
+        question = await asyncio.wrap_future(toolrail_approval(question))
+        if decision := _decision(interrupt(question)):
+            await conversation.decide(question["approval_id"], decision)
+        outcome = await conversation.run(said)
+    return outcome
+
+
+@task
+def toolrail_approval(question: Json) -> Json:
+    return question
+
+
+def _decision(value: object) -> Decision | None:
+    """Anything else decides nothing, and is asked again."""
+    given = value if isinstance(value, Mapping) else {"approved": value}
+    if not isinstance(given.get("approved"), bool):
+        return None
+    by = given.get("by", "langgraph")
+    return Decision(given["approved"], by, given.get("reason"), given.get("arguments"))
+
+
+def _said(message: AIMessage, calls: Sequence[ToolCall]) -> Said:
+    stamp = stamp_of(message)
+    texts, sent = stamp.get("texts", {}), []
+    for call in calls:
+        id, arguments = call["id"] or "", call["args"]
+        is_unedited = id in texts and turns.readable(texts[id]) == arguments
+        sent.append(Sent(id, call["name"], texts[id] if is_unedited else arguments))
+    return Said(turn_id_of(message), sent, stamp.get("cut") == sent[-1].id, str(message.text))
+
+
+async def _report_starts(
+    calls: Sequence[ToolCall], runtime: ToolRuntime[Any, Any]
+) -> dict[str, AsyncCallbackManagerForToolRun]:
+    """Show the calls to tracers and event streams, as a tool of LangChain's own would."""
+    callbacks = runtime.config.get("callbacks")
+    if not getattr(callbacks, "handlers", callbacks):
+        return {}
+    config = runtime.config
+    manager = AsyncCallbackManager.configure(
+        callbacks, inheritable_tags=config.get("tags"), inheritable_metadata=config.get("metadata")
+    )
+    return {
+        call["id"] or "": await manager.on_tool_start(
+            {"name": call["name"]},
+            str(call["args"]),
+            name=call["name"],
+            inputs=call["args"],
+            tool_call_id=call["id"],
+        )
+        for call in calls
+    }

@@ -1,0 +1,140 @@
+"""Reads LangChain's messages, and puts back what its parsers take from a model's calls."""
+
+from collections.abc import Sequence
+from contextvars import ContextVar
+from typing import Any, Self
+
+from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolCall
+from langchain_core.tracers.context import register_configure_hook
+
+from toolrail.adapters import turns
+from toolrail.adapters.conversation import Conversation
+from toolrail.adapters.turns import STAMP, Sent
+from toolrail.core.result import Json
+from toolrail.dialects.readings import parse_object
+
+OUT_OF_ORDER = "(malformed)"
+"""Stands for arguments that must not be repaired, so that the engine asks for them again."""
+
+_TAP: ContextVar["Tap | None"] = ContextVar("toolrail_tap", default=None)
+register_configure_hook(_TAP, inheritable=False)
+
+
+class Tap(BaseCallbackHandler):
+    """Keeps a streamed call's text. LangChain closes `{"amount":12` and then drops the text."""
+
+    run_inline = True
+    ignore_chat_model = ignore_chain = True
+
+    def __init__(self) -> None:
+        self._run: object = None
+        self._ids: dict[object, str] = {}
+        self._pieces: dict[object, list[str]] = {}
+
+    def __enter__(self) -> Self:
+        self._token = _TAP.set(self)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        _TAP.reset(self._token)
+
+    def on_llm_new_token(self, token: Any, *, chunk: Any = None, **details: Any) -> None:
+        for piece in getattr(getattr(chunk, "message", None), "tool_call_chunks", ()):
+            if details["run_id"] != self._run:  # a retry, or a fallback model
+                self._run, self._ids, self._pieces = details["run_id"], {}, {}
+            slot = piece["id"] or self._ids.get(piece["index"])
+            if piece["id"]:
+                self._ids[piece["index"]] = piece["id"]
+            self._pieces.setdefault(slot, []).append(piece["args"] or "")
+
+    def texts(self) -> dict[object, str]:
+        """By call id, in the model's order."""
+        return {id: "".join(pieces) for id, pieces in self._pieces.items()}
+
+
+def mend(message: AIMessage, conversation: Conversation, streamed: dict[object, str]) -> AIMessage:
+    """The message with its malformed calls among the rest, and stamped with its identity."""
+    listed: list[Any] = [*message.tool_calls, *message.invalid_tool_calls]
+    if not listed:
+        return message
+    ids = [call["id"] for call in listed]
+    is_tapped = len(set(ids)) == len(ids) and all(id in streamed for id in ids)
+    if is_tapped:
+        order = {id: position for position, id in enumerate(streamed)}
+        listed.sort(key=lambda call: order[call["id"]])
+    sent = [
+        Sent(call["id"] or "", call["name"] or "unnamed", _arguments(call, streamed, is_tapped))
+        for call in listed
+    ]
+    cut = turns.broke_off(turns.finish_in(message.response_metadata))
+    if message.invalid_tool_calls and not is_tapped:
+        _keep_writes_in_order(sent, len(message.tool_calls), bool(cut), conversation)
+    calls = [call for _, call in turns.distinct(sent)]
+    response_id, last = message.response_metadata.get("id"), calls[-1]
+    stamp = {
+        "session": conversation.id,
+        "turn": turns.identify(response_id, calls) or turns.new_id(),
+        "texts": {
+            id: text
+            for id, _, text in calls
+            if isinstance(text, str) and parse_object(text) is None
+        },
+        "cut": last.id
+        if cut and not (isinstance(last.arguments, str) and last.arguments)
+        else None,
+    }
+    tool_calls = [
+        ToolCall(id=id, name=name, args=turns.readable(arguments), type="tool_call")
+        for id, name, arguments in calls
+    ]
+    metadata = {**message.response_metadata, STAMP: stamp}
+    return message.model_copy(
+        update={"tool_calls": tool_calls, "invalid_tool_calls": [], "response_metadata": metadata}
+    )
+
+
+def _arguments(call: Any, streamed: dict[object, str], is_tapped: bool) -> str | Json:
+    arguments: str | Json | None = streamed[call["id"]] if is_tapped else call["args"]
+    if arguments == "" and call["args"]:  # it came whole, and not in fragments
+        arguments = call["args"]
+    return "" if arguments is None else arguments
+
+
+def _keep_writes_in_order(
+    sent: list[Sent], valid: int, cut: bool, conversation: Conversation
+) -> None:
+    """A body's malformed calls are listed apart, so their place among its writes is lost."""
+    writes = [n for n, call in enumerate(sent) if conversation.writes([call.name])]
+    if writes and writes[0] < valid:
+        for position in writes:
+            if position >= valid and not (cut and position == len(sent) - 1):
+                sent[position] = sent[position]._replace(arguments=OUT_OF_ORDER)
+
+
+def stamp_of(message: BaseMessage | None) -> Json:
+    stamp: Json = message.response_metadata.get(STAMP, {}) if message else {}
+    return stamp
+
+
+def turn_id_of(message: AIMessage) -> str:
+    """One that the application wrote itself has no stamp."""
+    id: str = stamp_of(message).get("turn") or message.id or turns.new_id()
+    return id
+
+
+def last_turn(messages: Sequence[BaseMessage]) -> tuple[AIMessage | None, int]:
+    """The last assistant message, and its position."""
+    for position in range(len(messages) - 1, -1, -1):
+        if isinstance(message := messages[position], AIMessage):
+            return message, position
+    return None, 0
+
+
+def session_in(messages: Sequence[BaseMessage]) -> str | None:
+    stamps = (stamp_of(message) for message in reversed(messages))
+    return next((stamp["session"] for stamp in stamps if stamp), None)
+
+
+def request_in(messages: Sequence[BaseMessage]) -> str | None:
+    return next((str(m.text) for m in reversed(messages) if isinstance(m, HumanMessage)), None)

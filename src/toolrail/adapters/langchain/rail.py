@@ -1,0 +1,267 @@
+"""Runs a graph's turns, in a node of its own or through `create_agent`'s middleware."""
+
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import AIMessage, BaseMessage, ToolCall, ToolMessage
+from langchain_core.messages.utils import convert_to_messages
+from langchain_core.runnables import Runnable, RunnableConfig
+from langgraph._internal._runnable import RunnableCallable
+from langgraph.config import get_config
+from langgraph.prebuilt import ToolRuntime
+from langgraph.prebuilt.tool_node import ToolCallRequest
+from langgraph.runtime import Runtime, get_runtime
+from langgraph.types import Command
+
+from toolrail.adapters.conversation import CallerOf, Conversation, Door, SessionOf
+from toolrail.adapters.langchain.answering import Reply, answer
+from toolrail.adapters.langchain.messages import (
+    Tap,
+    last_turn,
+    mend,
+    request_in,
+    session_in,
+    stamp_of,
+    turn_id_of,
+)
+from toolrail.adapters.langchain.tools import Cleared, Declared
+from toolrail.adapters.turns import NO_PARAMETERS, STAND_IN
+from toolrail.core.errors import DefinitionError
+from toolrail.core.result import Json
+from toolrail.engine.bridge import run_sync
+from toolrail.engine.engine import Engine
+
+T = TypeVar("T")
+
+
+class Toolrail:
+    """An engine's tools for LangChain and LangGraph.
+
+    Args:
+        caller: A `Caller`, or a function from the run's `context` to one. By default the context
+            itself, if it is a `Caller`.
+        session: A function from the context to a session id. By default the `thread_id`.
+        atomic: If a call fails, undo the writes of its turn.
+    """
+
+    def __init__(
+        self,
+        engine: Engine,
+        *,
+        caller: CallerOf = None,
+        session: SessionOf = None,
+        atomic: bool = False,
+    ) -> None:
+        self._door = Door(engine, caller, session, atomic)
+        self.node: Runnable[Any, Any] = RunnableCallable(
+            self._node_sync, self._node, name="tools", trace=False
+        )
+        """Takes the place of `ToolNode` in a graph whose state has `messages`."""
+
+    def middleware(self, *others: AgentMiddleware[Any, Any]) -> list[AgentMiddleware[Any, Any]]:
+        """The list for `create_agent(middleware=...)`. Pass all other middleware through it."""
+        return [ToolrailMiddleware(self), *others]
+
+    def bind(self, model: BaseChatModel, **options: Any) -> Runnable[Any, AIMessage]:
+        """Takes the place of `model.bind_tools(tools, **options)` in a graph's own model node."""
+
+        def prepare(messages: Any) -> tuple[_Asking, Runnable[Any, Any]]:
+            history = convert_to_messages([messages] if isinstance(messages, str) else messages)
+            asking = _Asking(self, get_runtime().context, history)
+            tools = [{"type": "function", "function": f} for f in asking.conversation.offered()]
+            return asking, model.bind_tools(tools, **options) if tools else model
+
+        def ask_sync(messages: Any, config: RunnableConfig) -> BaseMessage:
+            asking, bound = prepare(messages)
+            with asking.tap:
+                reply = bound.invoke(messages, config)
+            if asking.delivers:
+                self._wait_for(asking.confirm())
+            return asking.mended(reply)
+
+        async def ask(messages: Any, config: RunnableConfig) -> BaseMessage:
+            asking, bound = prepare(messages)
+            with asking.tap:
+                reply = await bound.ainvoke(messages, config)
+            await asking.confirm()
+            return asking.mended(reply)
+
+        return RunnableCallable(ask_sync, ask, name="model", trace=False)
+
+    def _open(self, context: Any, messages: Sequence[BaseMessage]) -> Conversation:
+        thread = get_config().get("configurable", {}).get("thread_id")
+        return self._door.open(context, session_in(messages) if thread is None else str(thread))
+
+    def _wait_for(self, work: Coroutine[Any, Any, T]) -> T:
+        return run_sync(work, self._door.engine._runtime)
+
+    def _node_sync(self, state: Any, config: RunnableConfig, runtime: Runtime[Any]) -> Any:
+        return self._wait_for(self._node(state, config, runtime))
+
+    async def _node(self, state: Any, config: RunnableConfig, runtime: Runtime[Any]) -> Any:
+        messages = _messages_in(state)
+        message, position = last_turn(messages)
+        if message is not None and (message.tool_calls or message.invalid_tool_calls):
+            if message.response_metadata and not stamp_of(message):
+                raise DefinitionError(
+                    "The model's node must call Toolrail.bind(model) in place of bind_tools, so "
+                    "that cut-off and malformed calls can be told."
+                )
+            tool_runtime: ToolRuntime[Any, Any] = ToolRuntime(
+                state, runtime.context, config, runtime.stream_writer, None, runtime.store
+            )
+            conversation = self._open(runtime.context, messages)
+            calls = _unanswered(message, messages[position + 1 :])
+            replies = await answer(conversation, message, calls, tool_runtime)
+        else:
+            replies = []
+        if any(isinstance(reply, Command) for reply in replies):
+            return [r if isinstance(r, Command) else {"messages": [r]} for r in replies]
+        return {"messages": replies}
+
+
+class _Asking:
+    """One request to the model."""
+
+    def __init__(self, rail: Toolrail, context: Any, messages: Sequence[BaseMessage]) -> None:
+        self.conversation = conversation = rail._open(context, messages)
+        conversation.begin(lambda: request_in(messages))
+        self.tap = Tap()
+        before, position = last_turn(messages)
+        self.delivers: str | None = None
+        """The turn whose writes this request tells the model of."""
+        if (
+            before is not None
+            and conversation.writes(call["name"] for call in before.tool_calls)
+            and not _unanswered(before, messages[position + 1 :])
+        ):
+            self.delivers = turn_id_of(before)
+
+    async def confirm(self) -> None:
+        if self.delivers:
+            await self.conversation.confirm(self.delivers)
+
+    def mended(self, message: BaseMessage) -> BaseMessage:
+        if not isinstance(message, AIMessage):
+            return message
+        if not (message.tool_calls or message.invalid_tool_calls):
+            self.conversation.end(str(message.text))
+        return mend(message, self.conversation, self.tap.texts())
+
+
+class ToolrailMiddleware(AgentMiddleware[Any, Any]):
+    """The first of a turn's calls answers for all. Each is first put to the other middleware."""
+
+    def __init__(self, rail: Toolrail) -> None:
+        self._rail = rail
+        schemas = rail._door.engine.schemas("openai-chat")
+        self._declared = {s["function"]["name"]: _declare(s["function"]) for s in schemas}
+        self._unknown = _declare({"name": STAND_IN, "parameters": NO_PARAMETERS})
+        self.tools = list(self._declared.values())
+
+    def wrap_model_call(
+        self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
+    ) -> ModelResponse[Any]:
+        asking, request = self._prepare(request)
+        with asking.tap:
+            response = handler(request)
+        if asking.delivers:
+            self._rail._wait_for(asking.confirm())
+        return replace(response, result=[asking.mended(message) for message in response.result])
+
+    async def awrap_model_call(
+        self,
+        request: ModelRequest[Any],
+        handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]],
+    ) -> ModelResponse[Any]:
+        asking, request = self._prepare(request)
+        with asking.tap:
+            response = await handler(request)
+        await asking.confirm()
+        return replace(response, result=[asking.mended(message) for message in response.result])
+
+    def wrap_tool_call(
+        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Any]
+    ) -> Any:
+        if not self._is_ours(request.tool_call, request):
+            return handler(request)
+        vetted = [handler(each) for each in self._led_by(request)]
+        return self._rail._wait_for(self._answer(request, vetted)) if vetted else []
+
+    async def awrap_tool_call(
+        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[Any]]
+    ) -> Any:
+        if not self._is_ours(request.tool_call, request):
+            return await handler(request)
+        vetted = [await handler(each) for each in self._led_by(request)]
+        return await self._answer(request, vetted) if vetted else []
+
+    def _prepare(self, request: ModelRequest[Any]) -> tuple[_Asking, ModelRequest[Any]]:
+        asking = _Asking(self._rail, request.runtime.context, request.messages)
+        tools: list[Any] = [self._as_offered(f) for f in asking.conversation.offered()]
+        tools += [tool for tool in request.tools if not isinstance(tool, Declared)]
+        return asking, request.override(tools=tools)
+
+    def _as_offered(self, function: Json) -> Declared:
+        usual = self._declared.get(function["name"])
+        is_usual = usual is not None and usual.args_schema == function["parameters"]
+        return usual if usual and is_usual else _declare(function)  # an older version
+
+    def _is_ours(self, call: ToolCall, request: ToolCallRequest) -> bool:
+        """Invented names are ours too, since LangChain's answer would list the hidden tools."""
+        name = call["name"]
+        return name in self._declared or all(tool.name != name for tool in request.runtime.tools)
+
+    def _led_by(self, request: ToolCallRequest) -> list[ToolCallRequest]:
+        """A request for each of our calls in the turn, if this one is the first of them."""
+        messages = _messages_in(request.state)
+        message, position = last_turn(messages)
+        calls = _unanswered(message, messages[position + 1 :]) if message else []
+        ours = [call for call in calls if self._is_ours(call, request)]
+        if not ours or ours[0]["id"] != request.tool_call["id"]:
+            return []
+        return [
+            replace(
+                request,
+                tool_call=call,
+                tool=self._declared.get(call["name"], self._unknown),
+                runtime=replace(request.runtime, tool_call_id=call["id"]),
+            )
+            for call in ours
+        ]
+
+    async def _answer(self, request: ToolCallRequest, vetted: list[Any]) -> list[Reply]:
+        calls, replies = [], []
+        for reply in vetted:
+            if isinstance(cleared := getattr(reply, "artifact", None), Cleared):
+                calls.append(cleared.call)
+            else:
+                replies += reply if isinstance(reply, list) else [reply]
+        messages = _messages_in(request.state)
+        conversation = self._rail._open(request.runtime.context, messages)
+        message, _ = last_turn(messages)
+        assert message is not None
+        return [*await answer(conversation, message, calls, request.runtime), *replies]
+
+
+def _declare(function: Json) -> Declared:
+    return Declared(
+        name=function["name"],
+        description=function.get("description", ""),
+        args_schema=function["parameters"],
+    )
+
+
+def _messages_in(state: Any) -> Sequence[BaseMessage]:
+    messages: Sequence[BaseMessage] = (
+        state["messages"] if isinstance(state, dict) else state.messages
+    )
+    return messages
+
+
+def _unanswered(message: AIMessage, later: Sequence[BaseMessage]) -> list[ToolCall]:
+    answered = {each.tool_call_id for each in later if isinstance(each, ToolMessage)}
+    return [call for call in message.tool_calls if call["id"] not in answered]

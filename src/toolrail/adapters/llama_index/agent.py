@@ -1,0 +1,224 @@
+"""LlamaIndex's function agent, with an engine that answers its calls."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from llama_index.core.agent.workflow import (
+    AgentInput,
+    AgentOutput,
+    AgentStream,
+    AgentWorkflow,
+    FunctionAgent,
+    ToolCall,
+    ToolCallResult,
+)
+from llama_index.core.base.llms.types import ChatMessage, ToolCallBlock
+from llama_index.core.memory import BaseMemory
+from llama_index.core.tools import AsyncBaseTool, ToolOutput
+from llama_index.core.workflow import Context, HumanResponseEvent, InputRequiredEvent, step
+from pydantic import PrivateAttr
+
+from toolrail.adapters import turns
+from toolrail.adapters.conversation import CallerOf, Conversation, Decision, Door, SessionOf
+from toolrail.adapters.llama_index.tools import Declared
+from toolrail.adapters.turns import STAMP, Said, Sent
+from toolrail.core.result import Json
+from toolrail.engine.engine import Engine
+
+CONTEXT_KEY = "context"
+"""Where in the workflow's store the application keeps what `caller` and `session` are given."""
+
+
+class ApprovalNeeded(InputRequiredEvent):
+    """Answer with `HumanResponseEvent(approval_id=..., approved=True)`."""
+
+    approval_id: str
+    name: str
+    arguments: Json
+
+
+class ToolrailAgent(FunctionAgent):
+    """`FunctionAgent`, with an engine's tools beside any `tools` of its own.
+
+    Args:
+        caller: A `Caller`, or a function from `ctx.store`'s "context" entry to one. By default
+            that entry itself, if it is a `Caller`.
+        session: A function from that entry to a session id. By default the memory's `session_id`,
+            or else one for each workflow `Context`.
+        atomic: If a call fails, undo the writes of its turn.
+    """
+
+    _door: Door = PrivateAttr()
+
+    def __init__(
+        self,
+        *,
+        engine: Engine,
+        caller: CallerOf = None,
+        session: SessionOf = None,
+        atomic: bool = False,
+        **options: Any,
+    ) -> None:
+        super().__init__(**options)
+        self._door = Door(engine, caller, session, atomic)
+
+    async def take_step(
+        self,
+        ctx: Any,
+        llm_input: list[ChatMessage],
+        tools: Sequence[AsyncBaseTool],
+        memory: BaseMemory,
+    ) -> AgentOutput:
+        before = await ctx.store.get(STAMP, default={})
+        usual_id = getattr(memory, "session_id", None) or before.get("session")
+        conversation = await self._open(ctx, usual_id)
+        conversation.begin(lambda: _request_in(llm_input))
+        watch = _Watch(ctx)
+        offered = [*tools, *map(Declared, conversation.offered())]
+        output = await super().take_step(watch, llm_input, offered, memory)  # type: ignore[arg-type]
+        if before.get("writes") and before["calls"][-1][0] in watch.answered:
+            await conversation.confirm(before["turn"])
+        if not output.tool_calls:
+            conversation.end(output.response.content or "")
+        watch.note(output.raw)
+        foreign = {tool.metadata.name for tool in tools}
+        calls = _mend(output, foreign)
+        is_last = bool(calls) and calls[-1].id == output.tool_calls[-1].tool_id
+        turn = {
+            "session": conversation.id,
+            "turn": turns.identify(watch.response_id, calls) or turns.new_id(),
+            "writes": conversation.writes(call.name for call in calls),
+            "calls": [list(call) for call in calls],
+            "cut": turns.broke_off(watch.finish) if is_last else False,
+            "text": output.response.content or "",
+        }
+        await ctx.store.set(STAMP, turn)
+        return output
+
+    @step
+    async def call_tool(self, ctx: Context, ev: ToolCall) -> ToolCallResult | None:  # type: ignore[override]
+        if await self._answers(ctx, ev):
+            return None
+        return await super().call_tool(ctx, ev)
+
+    async def _open(self, ctx: Context, usual_id: str | None) -> Conversation:
+        conversation = self._door.open(await ctx.store.get(CONTEXT_KEY, default=None), usual_id)
+        conversation.scene = ctx
+        return conversation
+
+    async def _answers(self, ctx: Context, ev: ToolCall) -> bool:
+        """False if the call is not ours. The first of a turn's calls answers for all, in order."""
+        turn = await ctx.store.get(STAMP, default={})
+        calls = [Sent(*call) for call in turn.get("calls", ())]
+        if not calls or ev.tool_id != calls[0].id:
+            return any(call.id == ev.tool_id for call in calls)
+        conversation = await self._open(ctx, turn["session"])
+        said = Said(turn["turn"], calls, turn["cut"], turn["text"])
+        events = [
+            ToolCall(tool_name=name, tool_kwargs=turns.readable(arguments), tool_id=id)
+            for id, name, arguments in calls
+        ]
+        for event in events:
+            ctx.write_event_to_stream(event)
+        outcome = await conversation.run(said)
+        while (pending := outcome.pending) is not None:
+            question = ApprovalNeeded(
+                approval_id=pending.id, name=pending.name, arguments=pending.arguments
+            )
+            reply = await ctx.wait_for_event(
+                HumanResponseEvent, question, pending.id, {"approval_id": pending.id}, timeout=None
+            )
+            await conversation.decide(pending.id, _decision(reply))
+            outcome = await conversation.run(said)
+        for event in events:
+            text, result = outcome.answers[event.tool_id]
+            name, arguments = event.tool_name, event.tool_kwargs
+            done = ToolCallResult(
+                tool_name=name,
+                tool_kwargs=arguments,
+                tool_id=event.tool_id,
+                tool_output=ToolOutput(name, text, None, arguments, text, not result.ok),
+                return_direct=False,
+            )
+            ctx.write_event_to_stream(done)
+            ctx.send_event(done)
+        return True
+
+
+class ToolrailWorkflow(AgentWorkflow):
+    """`AgentWorkflow`, for a team that includes a `ToolrailAgent`."""
+
+    @step
+    async def call_tool(self, ctx: Context, ev: ToolCall) -> ToolCallResult | None:  # type: ignore[override]
+        agent = self.agents[await ctx.store.get("current_agent_name")]
+        if isinstance(agent, ToolrailAgent) and await agent._answers(ctx, ev):
+            return None
+        return await super().call_tool(ctx, ev)
+
+
+class _Watch:
+    """Stands in for the context while the model is asked. Only its events show why it stopped."""
+
+    def __init__(self, ctx: Any) -> None:
+        self.finish: str | None = None
+        self.response_id: str | None = None
+        self.answered: set[object] = set()
+        """The ids of the results that the model is sent."""
+        self._ctx = ctx
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._ctx, name)
+
+    def write_event_to_stream(self, event: Any) -> None:
+        if isinstance(event, AgentStream):
+            self.note(event.raw)
+        elif isinstance(event, AgentInput):
+            self.answered = {m.additional_kwargs.get("tool_call_id") for m in event.input}
+        self._ctx.write_event_to_stream(event)
+
+    def note(self, raw: Any) -> None:
+        if not isinstance(raw, dict):
+            return
+        self.response_id = self.response_id or (raw.get("id") and str(raw["id"]))
+        inner = [raw.get("delta"), raw.get("response")]
+        for holder in (raw, *inner, *(raw.get("choices") or raw.get("candidates") or ())[:1]):
+            fields = holder if isinstance(holder, dict) else getattr(holder, "__dict__", {})
+            self.finish = turns.finish_in(fields) or self.finish
+
+
+def _mend(output: AgentOutput, foreign: set[str | None]) -> list[Sent]:
+    """Our calls as they were sent. Their ids and text are mended in the history, in place."""
+    message, selections = output.response, output.tool_calls
+    blocks: list[Any] = [block for block in message.blocks if isinstance(block, ToolCallBlock)]
+    if len(blocks) != len(selections):
+        blocks = [
+            ToolCallBlock(tool_name=s.tool_name, tool_kwargs=s.tool_kwargs) for s in selections
+        ]
+    sent = [
+        Sent(s.tool_id, s.tool_name, b.tool_kwargs) for s, b in zip(selections, blocks, strict=True)
+    ]
+    kept = dict(turns.distinct(sent))
+    changed = len(kept) != len(sent)
+    for position, call in kept.items():
+        block, text = blocks[position], call.arguments
+        if isinstance(text, str):
+            block.tool_kwargs = turns.readable_text(text)
+            selections[position].tool_kwargs = turns.readable(text)
+        changed |= call.id != sent[position].id or block.tool_kwargs is not text
+        block.tool_call_id = selections[position].tool_id = call.id
+    if changed:
+        copies = {id(block) for n, block in enumerate(blocks) if n not in kept}
+        message.blocks = [block for block in message.blocks if id(block) not in copies]
+        output.tool_calls = [selections[position] for position in kept]
+        if any(isinstance(block, ToolCallBlock) for block in message.blocks):
+            message.additional_kwargs.pop("tool_calls", None)  # the same calls, unmended
+    return [call for call in kept.values() if call.name not in foreign]
+
+
+def _decision(reply: HumanResponseEvent) -> Decision:
+    by = reply.get("by", "llama-index")
+    return Decision(reply.get("approved") is True, by, reply.get("reason"), reply.get("arguments"))
+
+
+def _request_in(messages: Sequence[ChatMessage]) -> str | None:
+    return next((m.content for m in reversed(messages) if m.role == "user"), None)

@@ -1,0 +1,220 @@
+"""One round of a run: the request to the model, and the calls that come back."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
+
+from agents import FunctionTool, ItemHelpers, RunContextWrapper, UserError
+from agents.models.fake_id import FAKE_RESPONSES_ID
+from agents.tool_context import ToolContext
+from openai.types.responses import ResponseFunctionToolCall, ResponseOutputMessage
+
+from toolrail.adapters import turns
+from toolrail.adapters.conversation import NO_RECORD, Conversation, Decision, Door, Outcome
+from toolrail.adapters.turns import NO_PARAMETERS, STAMP, STAND_IN, Said, Sent
+from toolrail.core.result import Json
+
+DECIDER = "openai-agents"
+
+
+class Stamp(NamedTuple):
+    """Kept in each call's `provider_data`, which the SDK saves and never sends."""
+
+    session: str
+    turn: str
+    writes: bool
+
+
+_LAST_TURNS: WeakKeyDictionary[RunContextWrapper[Any], Stamp] = WeakKeyDictionary()
+"""Of each run, for when the provider keeps the history and so a request shows no stamp."""
+
+
+@dataclass
+class Declared(FunctionTool):
+    step: "Step | None" = None
+
+
+class Step:
+    """Its tools are made for it alone, which is how the model and each call find it."""
+
+    def __init__(self, door: Door, context: RunContextWrapper[Any], functions: list[Json]) -> None:
+        self._door = door
+        self._context = context
+        self._names = {function["name"] for function in functions}
+        self._foreign: set[str] = set()
+        self._before: Stamp | None = None
+        self._said: Said | None = None
+        self._outcome: Outcome | None = None
+        self._lock = asyncio.Lock()
+        self._conversation: Conversation
+        self.tools = [self._declare(function) for function in functions]
+        self.tools.append(self._declare({"name": STAND_IN, "parameters": NO_PARAMETERS}))
+
+    @staticmethod
+    def among(tools: Sequence[object]) -> "Step | None":
+        return next((tool.step for tool in tools if isinstance(tool, Declared)), None)
+
+    async def prepare(self, request: dict[str, Any]) -> None:
+        """Edit a request, so that it offers only what the caller may use."""
+        items = request["input"]
+        if isinstance(items, str):
+            items = [{"role": "user", "content": items}]
+        self._before = _LAST_TURNS.get(self._context) or _last_stamp(items)
+        usual_id = request.get("conversation_id") or (self._before and self._before.session)
+        conversation = self._open(usual_id)
+        conversation.begin(lambda: _request_in(items))
+        foreign = [tool for tool in request["tools"] if not isinstance(tool, Declared)]
+        request["tools"] = [*foreign, *map(self._declare, conversation.offered())]
+        self._foreign = {getattr(tool, "name", "") for tool in foreign}
+        self._foreign.update(handoff.tool_name for handoff in request["handoffs"])
+        if note := await self._settle_rejections(items):
+            request["input"] = [*items, {"role": "user", "content": note}]
+
+    async def hear(self, output: Sequence[Any], response_id: str | None) -> list[Any]:
+        """Take the model's turn, and give it back in a form that the SDK will not stop at."""
+        conversation, items = self._conversation, list(output)
+        if self._before and self._before.writes:
+            await conversation.confirm(self._before.turn)
+        calls = [n for n, item in enumerate(items) if isinstance(item, ResponseFunctionToolCall)]
+        positions = [n for n in calls if items[n].name not in self._foreign]
+        ours = [items[n] for n in positions]
+        text = "".join(
+            ItemHelpers.extract_text(item) or ""
+            for item in items
+            if isinstance(item, ResponseOutputMessage)
+        )
+        if not calls:
+            conversation.end(text)
+        if not ours:
+            _LAST_TURNS[self._context] = Stamp(conversation.id, "", False)
+            return items
+        sent = dict(turns.distinct([Sent(c.call_id, c.name, c.arguments) for c in ours]))
+        if response_id in (None, FAKE_RESPONSES_ID):
+            response_id = _provider_data(ours[0]).get("response_id")
+        listed = list(sent.values())
+        id = turns.identify(response_id, listed) or turns.new_id()
+        cut = turns.broke_off(ours[-1].status) if ours[-1] is items[-1] else False
+        self._said = Said(id, listed, cut, text)
+        stamp = Stamp(conversation.id, id, conversation.writes(call.name for call in listed))
+        _LAST_TURNS[self._context] = stamp
+        for n, position in enumerate(positions):
+            items[position] = self._mended(ours[n], sent[n], stamp) if n in sent else None
+        return [item for item in items if item is not None]
+
+    def _mended(self, item: Any, call: Sent, stamp: Stamp) -> Any:
+        return item.model_copy(
+            update={
+                "call_id": call.id,
+                "name": self._known_as(call.name),
+                "arguments": turns.readable_text(item.arguments),
+                "provider_data": {**_provider_data(item), STAMP: list(stamp)},
+            }
+        )
+
+    def _known_as(self, name: str) -> str:
+        return name if name in self._names else STAND_IN
+
+    def _declare(self, function: Json) -> Declared:
+        return Declared(
+            function["name"],
+            function.get("description", ""),
+            function["parameters"],
+            self._invoke,
+            strict_json_schema=False,
+            needs_approval=self._needs_approval if self._door.engine._runtime.can_pause else False,
+            step=self,
+        )
+
+    def _open(self, usual_id: str | None) -> Conversation:
+        self._conversation = self._door.open(self._context.context, usual_id)
+        self._conversation.scene = self._context
+        return self._conversation
+
+    async def _needs_approval(self, _: RunContextWrapper[Any], __: Json, call_id: str) -> bool:
+        """Only running the turn shows that. A call behind one that waits must wait as well."""
+        if self._said is None or not self._conversation.may_pause(self._said.calls):
+            return False
+        outcome = await self._once(None)
+        return outcome is not None and outcome.answers[call_id].waits
+
+    async def _invoke(self, context: ToolContext[Any], _: str) -> str:
+        outcome = await self._once(context)
+        answer = outcome and outcome.answers.get(context.tool_call_id)
+        if outcome is None or answer is None:
+            return NO_RECORD
+        note, self._outcome = outcome.note, outcome._replace(note="")
+        return f"{answer.text}\n{note}" if note else answer.text
+
+    async def _once(self, context: ToolContext[Any] | None) -> Outcome | None:
+        """The first of the turn's calls to come here runs them all."""
+        async with self._lock:
+            if self._outcome is None:
+                if self._said is not None:
+                    self._conversation.scene = context or self._context
+                    self._outcome = await self._run(self._said)
+                elif context is not None:
+                    self._outcome = await self._resume(context)
+            return self._outcome
+
+    async def _run(self, said: Said) -> Outcome | None:
+        outcome = await self._conversation.run(said)
+        if outcome.pending is not None and any(map(self._decision_on, said.calls)):
+            return await self._conversation.resume(said.id, self._decision_on)  # `always_approve`
+        return outcome
+
+    async def _resume(self, context: ToolContext[Any]) -> Outcome | None:
+        if (stamp := _stamp_of(context.tool_call)) is None:
+            raise UserError(
+                "A ToolrailAgent must use its own model, so that toolrail sees each turn. "
+                "Leave RunConfig(model=...) out, and use agent.clone(model=...)."
+            )
+        _LAST_TURNS[self._context] = stamp
+        conversation = self._open(stamp.session)
+        conversation.scene = context
+        return await conversation.resume(stamp.turn, self._decision_on)
+
+    async def _settle_rejections(self, items: Sequence[Any]) -> str:
+        """A rejected call never reaches its tool, so its approval may still be open."""
+        before = self._before
+        if before is None or not before.writes or not self._door.engine._runtime.can_pause:
+            return ""
+        calls = (item for item in items if _stamp_of(item) == before)
+        decided = [self._context.is_tool_approved(c["name"], c["call_id"]) for c in calls]
+        if False not in decided or True in decided:
+            return ""
+        outcome = await self._conversation.resume(before.turn, self._decision_on)
+        return outcome.note if outcome else ""
+
+    def _decision_on(self, call: Sent) -> Decision | None:
+        name = self._known_as(call.name)
+        approved = self._context.is_tool_approved(name, call.id)
+        if approved is None:
+            return None
+        return Decision(approved, DECIDER, self._context.get_rejection_message(name, call.id))
+
+
+def _provider_data(item: Any) -> Json:
+    if isinstance(item, dict):
+        return item.get("provider_data") or {}
+    return (item and item.model_extra and item.model_extra.get("provider_data")) or {}
+
+
+def _stamp_of(item: Any) -> Stamp | None:
+    fields = _provider_data(item).get(STAMP)
+    return Stamp(*fields) if fields else None
+
+
+def _last_stamp(items: Sequence[Any]) -> Stamp | None:
+    return next(filter(None, map(_stamp_of, reversed(items))), None)
+
+
+def _request_in(items: Sequence[Any]) -> str | None:
+    for item in reversed(items):
+        if isinstance(item, dict) and item.get("role") == "user":
+            content = item["content"]
+            return (
+                content if isinstance(content, str) else "".join(p.get("text", "") for p in content)
+            )
+    return None

@@ -1,0 +1,193 @@
+"""A capability that offers an engine's tools, and sees each turn before pydantic-ai judges it."""
+
+import copy
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any, Self
+
+from pydantic_ai import ModelMessage, ModelRequest, ModelResponse, RunContext, ToolCallPart
+from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
+from pydantic_ai.messages import ToolReturnPart, UserPromptPart
+from pydantic_ai.models import ModelRequestContext
+from pydantic_ai.tools import ToolDefinition
+from pydantic_ai.toolsets import AbstractToolset, ToolsetTool
+
+from toolrail.adapters import turns
+from toolrail.adapters.conversation import CallerOf, Conversation, Decision, Door, SessionOf
+from toolrail.adapters.pydantic_ai.rounds import DECIDER, Round, last_response, turn_id_of
+from toolrail.adapters.turns import NO_PARAMETERS, STAMP, STAND_IN, Sent
+from toolrail.core.result import Json
+from toolrail.engine.engine import Engine
+
+
+class Toolrail(AbstractCapability[Any]):
+    """An engine's tools, for `Agent(capabilities=[...])`.
+
+    Args:
+        caller: A `Caller`, or a function from the run's `deps` to one. By default `deps` itself,
+            if it is a `Caller`.
+        session: A function from `deps` to a session id. By default the `conversation_id`.
+        atomic: If a call fails, undo the writes of its turn.
+    """
+
+    def __init__(
+        self,
+        engine: Engine,
+        *,
+        caller: CallerOf = None,
+        session: SessionOf = None,
+        atomic: bool = False,
+    ) -> None:
+        self._door = Door(engine, caller, session, atomic)
+        self._functions = {
+            s["function"]["name"]: s["function"] for s in engine.schemas("openai-chat")
+        }
+        self._functions[STAND_IN] = {"name": STAND_IN, "parameters": NO_PARAMETERS}
+        self._toolset = _Toolset(self._door, self._functions)
+
+    @classmethod
+    def get_serialization_name(cls) -> None:
+        return None
+
+    def get_ordering(self) -> CapabilityOrdering:
+        return CapabilityOrdering(position="outermost")
+
+    async def for_run(self, ctx: RunContext[Any]) -> Self:
+        own = copy.copy(self)
+        own._toolset = _Toolset(self._door, self._functions)
+        return own
+
+    def get_toolset(self) -> AbstractToolset[Any]:
+        return self._toolset
+
+    async def wrap_model_request(
+        self,
+        ctx: RunContext[Any],
+        *,
+        request_context: ModelRequestContext,
+        handler: Callable[[ModelRequestContext], Awaitable[ModelResponse]],
+    ) -> ModelResponse:
+        conversation, messages = self._toolset.open(ctx), request_context.messages
+        conversation.begin(lambda: ctx.prompt if isinstance(ctx.prompt, str) else None)
+        before = last_response(messages)
+        wrote = before and conversation.writes(call.tool_name for call in before.tool_calls)
+        if before and wrote and (note := await _settle_denials(before, messages, conversation)):
+            request_context.messages = [*messages, ModelRequest([UserPromptPart(note)])]
+        parameters = request_context.model_request_parameters
+        tools = parameters.function_tools
+        shown = [tool for tool in tools if (tool.metadata or {}).get(STAMP) is not False]
+        request_context.model_request_parameters = replace(parameters, function_tools=shown)
+        response = await handler(request_context)
+        if before and wrote:
+            await conversation.confirm(turn_id_of(before))
+        if not response.tool_calls:
+            conversation.end(response.text or "")
+            return response
+        known = {tool.name for tool in (*tools, *parameters.output_tools)}
+        return _mended(response, known | self._functions.keys())
+
+    async def wrap_tool_execute(
+        self,
+        ctx: RunContext[Any],
+        *,
+        call: ToolCallPart,
+        tool_def: ToolDefinition,
+        args: Json,
+        handler: Callable[[Json], Awaitable[Any]],
+    ) -> Any:
+        round = self._toolset.round
+        round.enter(call.tool_call_id)
+        try:
+            return await handler(args)
+        finally:
+            round.leave(call.tool_call_id)
+
+
+class _AnyArguments:
+    """Validation is the engine's, which reads the text as it was sent."""
+
+    def validate_json(self, input: Any, **_: Any) -> Json:
+        return turns.readable(input)
+
+    validate_python = validate_json
+
+
+class _Toolset(AbstractToolset[Any]):
+    """Hidden tools are listed too, so that a call to one is answered and ends no run."""
+
+    def __init__(self, door: Door, functions: dict[str, Json]) -> None:
+        self.round = Round()
+        self._door = door
+        self._functions = functions
+
+    @property
+    def id(self) -> None:
+        return None
+
+    def open(self, ctx: RunContext[Any]) -> Conversation:
+        return self._door.open(ctx.deps, ctx.conversation_id)
+
+    async def get_tools(self, ctx: RunContext[Any]) -> dict[str, ToolsetTool[Any]]:
+        offered = {function["name"]: function for function in self.open(ctx).offered()}
+        return {
+            name: ToolsetTool(
+                toolset=self,
+                tool_def=ToolDefinition(
+                    name=name,
+                    description=function.get("description"),
+                    parameters_json_schema=function["parameters"],
+                    metadata={STAMP: name in offered},
+                ),
+                max_retries=ctx.max_retries,
+                args_validator=_AnyArguments(),
+                args_validator_func=partial(self._expect, name),
+            )
+            for name, function in (self._functions | offered).items()
+        }
+
+    async def call_tool(
+        self, name: str, tool_args: Json, ctx: RunContext[Any], tool: ToolsetTool[Any]
+    ) -> Any:
+        return await self.round.answer(name, ctx, tool_args, self.open(ctx))
+
+    def _expect(self, name: str, ctx: RunContext[Any], /, **arguments: Any) -> None:
+        if self.round.begun:
+            self.round = Round()
+        self.round.expect(name, ctx, arguments)
+
+
+def _mended(response: ModelResponse, known: set[str]) -> ModelResponse:
+    """pydantic-ai ends the run at a repeated id, and at the second call to an invented name."""
+    calls = response.tool_calls
+    sent = dict(turns.distinct([Sent(c.tool_call_id, c.tool_name, c.args or "") for c in calls]))
+    invented = {call.id: call.name for call in sent.values() if call.name not in known}
+    if not invented and [call.id for call in sent.values()] == [c.tool_call_id for c in calls]:
+        return response
+    parts, position = [], -1
+    for part in response.parts:
+        if isinstance(part, ToolCallPart):
+            position += 1
+            if (call := sent.get(position)) is None:
+                continue
+            name = STAND_IN if call.id in invented else call.name
+            part = replace(part, tool_call_id=call.id, tool_name=name)
+        parts.append(part)
+    return replace(response, parts=parts, metadata={**(response.metadata or {}), STAMP: invented})
+
+
+async def _settle_denials(
+    before: ModelResponse, messages: list[ModelMessage], conversation: Conversation
+) -> str:
+    """A denied call never reaches its toolset, so its approval may still be open."""
+    reasons: dict[str, Decision] = {}
+    for message in reversed(messages):
+        if message is before:
+            break
+        for part in message.parts:
+            if isinstance(part, ToolReturnPart) and part.outcome == "denied":
+                reasons[part.tool_call_id] = Decision(False, DECIDER, str(part.content))
+    if not reasons:
+        return ""
+    outcome = await conversation.resume(turn_id_of(before), lambda call: reasons.get(call.id))
+    return outcome.note if outcome else ""

@@ -1,0 +1,139 @@
+"""The calls that pydantic-ai executes together, gathered so that they run as one turn."""
+
+import asyncio
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from pydantic_ai import ApprovalRequired, ModelMessage, ModelResponse, RunContext, ToolCallPart
+from pydantic_ai.exceptions import ToolFailed
+from pydantic_ai.messages import TextPart
+
+from toolrail.adapters import turns
+from toolrail.adapters.conversation import NO_RECORD, Conversation, Decision, Outcome
+from toolrail.adapters.pydantic_ai.tools import Scene
+from toolrail.adapters.turns import STAMP, Said, Sent
+from toolrail.core.result import Json
+from toolrail.core.tasks import pause
+
+DECIDER = "pydantic-ai"
+GUARD_SECONDS = 60.0
+"""How long a turn waits for another capability to pass or stop one of its calls."""
+
+
+class Round:
+    """pydantic-ai validates all of a turn's calls before it executes any."""
+
+    def __init__(self) -> None:
+        self.begun = False
+        self._scene = Scene()
+        self._calls: dict[str, Sent] = {}
+        self._in_hooks: set[str] = set()
+        self._all_through = asyncio.Event()
+        self._lock = asyncio.Lock()
+        self._outcome: Outcome | None = None
+        self._closed = False
+
+    def expect(self, name: str, ctx: RunContext[Any], arguments: Json) -> None:
+        id = ctx.tool_call_id or ""
+        self._calls[id], self._scene.contexts[id] = Sent(id, name, arguments), ctx
+
+    def enter(self, id: str) -> None:
+        """The call is on its way through other capabilities, which may edit or stop it."""
+        self.begun = True
+        if id in self._calls:
+            self._in_hooks.add(id)
+
+    def leave(self, id: str) -> None:
+        if id in self._in_hooks and not self._closed:
+            del self._calls[id]
+        self._pass(id)
+
+    async def answer(
+        self, name: str, ctx: RunContext[Any], arguments: Json, conversation: Conversation
+    ) -> Any:
+        id = ctx.tool_call_id or ""
+        self.begun = True
+        self.expect(name, ctx, arguments)
+        self._pass(id)
+        async with self._lock:  # the first to come here runs them all
+            if not self._closed:
+                await self._gather()
+                self._closed = True
+                self._outcome = await self._run(ctx, conversation)
+        return self._reply(id)
+
+    def _pass(self, id: str) -> None:
+        self._in_hooks.discard(id)
+        if not self._in_hooks:
+            self._all_through.set()
+
+    async def _gather(self) -> None:
+        if len(self._calls) > 1:
+            await pause()  # in which the calls that were started with this one enter
+        if self._in_hooks:
+            self._all_through.clear()
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._all_through.wait(), GUARD_SECONDS)
+            for id in self._in_hooks:
+                del self._calls[id]
+
+    async def _run(self, ctx: RunContext[Any], conversation: Conversation) -> Outcome | None:
+        response = last_response(ctx.messages)
+        parts = {part.tool_call_id: part for part in response.tool_calls} if response else {}
+        conversation.scene = self._scene
+        if response is None or not self._calls.keys() <= parts.keys():
+            # Not the model's own calls, but those of another tool.
+            return await conversation.run(Said(turns.new_id(), list(self._calls.values())))
+        if ctx.tool_call_approved:
+            outcome = await conversation.resume(
+                turn_id_of(response), lambda call: self._decision_on(call.id, parts)
+            )
+            if outcome is not None:
+                return outcome
+        names = (response.metadata or {}).get(STAMP, {})
+        calls = [self._as_sent(p, names) for id, p in parts.items() if id in self._calls]
+        is_last = calls[-1].id == response.tool_calls[-1].tool_call_id
+        cut = turns.broke_off(response.finish_reason) if is_last else False
+        text = "".join(part.content for part in response.parts if isinstance(part, TextPart))
+        return await conversation.run(Said(turn_id_of(response), calls, cut, text))
+
+    def _as_sent(self, part: ToolCallPart, names: Json) -> Sent:
+        call = self._calls[part.tool_call_id]
+        arguments = call.arguments if self._is_edited(part) else part.args
+        return Sent(call.id, names.get(call.id, call.name), "" if arguments is None else arguments)
+
+    def _is_edited(self, part: ToolCallPart) -> bool:
+        return self._calls[part.tool_call_id].arguments != turns.readable(part.args)
+
+    def _decision_on(self, id: str, parts: dict[str, ToolCallPart]) -> Decision:
+        if id not in self._calls:  # a denied call is never validated
+            return Decision(False, DECIDER)
+        metadata = self._scene.contexts[id].tool_call_metadata
+        by = metadata.get("by", DECIDER) if isinstance(metadata, dict) else DECIDER
+        edit = turns.readable(self._calls[id].arguments) if self._is_edited(parts[id]) else None
+        return Decision(True, by, None, edit)
+
+    def _reply(self, id: str) -> Any:
+        outcome = self._outcome
+        if outcome is None or (answer := outcome.answers.get(id)) is None:
+            raise ToolFailed(NO_RECORD)
+        if answer.waits and outcome.pending is not None:
+            first = next(each for each, other in outcome.answers.items() if other.waits)
+            raise ApprovalRequired({"approval_id" if id == first else "behind": outcome.pending.id})
+        text = f"{answer.text}\n{outcome.note}" if outcome.note else answer.text
+        self._outcome = outcome._replace(note="")
+        if not answer.result.ok:
+            raise ToolFailed(text)
+        own = self._scene.returns.get(id)
+        return text if own is None else replace(own, return_value=text)
+
+
+def last_response(messages: list[ModelMessage]) -> ModelResponse | None:
+    return next((m for m in reversed(messages) if isinstance(m, ModelResponse)), None)
+
+
+def turn_id_of(response: ModelResponse) -> str:
+    calls = [Sent(part.tool_call_id, part.tool_name, "") for part in response.tool_calls]
+    own = f"{response.run_id} {response.timestamp.isoformat()}"
+    return turns.identify(response.provider_response_id, calls) or own

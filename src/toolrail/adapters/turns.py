@@ -1,0 +1,92 @@
+"""A model's turn as a framework shows it, and what must be mended before the framework reads it."""
+
+import json
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from toolrail.arguments import parse
+from toolrail.core.errors import Refusal
+from toolrail.core.limits import Limits
+from toolrail.core.result import Json
+from toolrail.dialects.readings import parse_object
+from toolrail.policies.turn_writes import turn_identity
+from toolrail.store.ledger import digest
+
+STAMP = "toolrail"
+"""The key of what is kept in a framework's own messages, so that it outlasts the process."""
+STAND_IN = "unknown_tool"
+"""Takes the calls to invented names, in frameworks that would end the run for one."""
+NO_PARAMETERS: Json = {"type": "object", "properties": {}}
+
+_FINISH_KEYS = ("finish_reason", "stop_reason", "stopReason", "done_reason", "status")
+_BROKEN_OFF = re.compile(
+    "length|max_|incomplete|exceed|filter|safety|refus|guardrail|recitation|malformed|error", re.I
+)
+_LIMITS = Limits()
+
+
+class Sent(NamedTuple):
+    """One call. Its arguments are text wherever the framework still has that."""
+
+    id: str
+    name: str
+    arguments: str | Json
+
+
+class Said(NamedTuple):
+    """The calls of one turn that are the engine's to answer."""
+
+    id: str
+    calls: Sequence[Sent]
+    cut: bool | None = False
+    """The response broke off in the last of these. None if the framework does not tell."""
+    text: str = ""
+
+
+def identify(response_id: str | None, calls: Sequence[Sent]) -> str | None:
+    """A turn's id from the provider's own, unless those are too short to tell turns apart."""
+    identity = turn_identity(response_id, [(call.id, call.name) for call in calls])
+    return identity and digest(ascii(identity).encode())
+
+
+def new_id() -> str:
+    return os.urandom(16).hex()
+
+
+def distinct(calls: Sequence[Sent]) -> Iterator[tuple[int, Sent]]:
+    """Each call with its position, under an id of its own. A copy, id and all, is left out."""
+    seen: dict[str, Sent] = {}
+    for position, call in enumerate(calls):
+        if call.id and seen.get(call.id) == call:
+            continue
+        if not call.id or call.id in seen:
+            call = call._replace(id=new_id()[:9])  # nine letters or digits suit every provider
+        seen[call.id] = call
+        yield position, call
+
+
+def finish_in(metadata: Mapping[str, object]) -> str | None:
+    """Why the model stopped, under any provider's name for that."""
+    return next((str(metadata[key]) for key in _FINISH_KEYS if metadata.get(key)), None)
+
+
+def broke_off(finish: str | None) -> bool | None:
+    return None if finish is None else _BROKEN_OFF.search(finish) is not None
+
+
+def readable(arguments: str | Json | None) -> Json:
+    """The arguments for the framework's history and hooks: as sent, as repaired, or none."""
+    if not isinstance(arguments, str):
+        return arguments or {}
+    if (whole := parse_object(arguments)) is not None:
+        return whole
+    try:
+        return parse(arguments, _LIMITS)[0]
+    except Refusal:
+        return {}
+
+
+def readable_text(arguments: str) -> str:
+    return arguments if parse_object(arguments) is not None else json.dumps(readable(arguments))
