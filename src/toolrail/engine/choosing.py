@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from itertools import islice
 from typing import Any
 
 from toolrail.core.call import Origin
@@ -11,8 +10,8 @@ from toolrail.engine.runtime import Runtime
 from toolrail.engine.selection import Reasons
 from toolrail.routing import Match, conversation, groups
 
-CARRIED_SHARE = 0.3
-"""Of the places, for what the conversation was about before its newest request."""
+LESSER_SHARE = 0.3
+"""Of the places: for the conversation before a new request, or for a follow-up's own words."""
 FADING = 0.7
 """What is left of a score with each further request since."""
 
@@ -42,7 +41,10 @@ async def choose(runtime: Runtime, origin: Origin, request: str | Sequence[Any])
         newest, *earlier = await finder.aside(catalog, lambda: [*map(search, said.requests)])
     called = [name for name in catalog.usable(said.called, scopes) if name not in without]
     grouped = [name for name in members if name not in without]
-    shown = _fill(routing.most, newest, earlier, called, grouped)
+    now: Reasons = {match.name: (match.score, "request") for match in newest}
+    before = _carried(called, earlier, routing.most)
+    first, second = (before, now) if conversation.follows_up(said.requests[0]) else (now, before)
+    shown = _fill(routing.most, first, second, grouped)
     if members:
         group_of = {name: group for group in chosen for name in finder.members[group]}
         for name in shown.keys() & group_of.keys():
@@ -50,34 +52,33 @@ async def choose(runtime: Runtime, origin: Origin, request: str | Sequence[Any])
     return {**dict.fromkeys(always, (None, "pinned")), **shown}
 
 
-def _fill(
-    places: int,
-    newest: list[Match],
-    earlier: list[list[Match]],
-    called: list[str],
-    grouped: list[str],
-) -> Reasons:
-    """Most places go to the newest request. A follow-up finds little, and leaves more to the rest.
-
-    So nothing has to tell a follow-up from a change of subject, which words alone cannot do.
-    """
-    carried = math.ceil((places - 1) * CARRIED_SHARE)
+def _carried(called: list[str], earlier: list[list[Match]], places: int) -> Reasons:
+    """What the conversation was about before its newest request."""
     faded = [(m.score * FADING**age, m.name) for age, found in enumerate(earlier) for m in found]
-    now: Reasons = {match.name: (match.score, "request") for match in newest}
-    before: Reasons = dict.fromkeys(called[:carried], (None, "called earlier"))
+    carried: Reasons = dict.fromkeys(called[: _lesser_share(places)], (None, "called earlier"))
     for score, name in sorted(faded, key=lambda row: -row[0]):
-        before.setdefault(name, (score, "earlier request"))
+        carried.setdefault(name, (score, "earlier request"))
+    return carried
+
+
+def _fill(places: int, first: Reasons, second: Reasons, grouped: list[str]) -> Reasons:
+    """Both sides get places, since words alone cannot always tell a follow-up from a new subject."""
     group: Reasons = dict.fromkeys(grouped, (None, "group"))
-    whole_group = group if len(group) <= places else {}
-    shown: Reasons = {}
+    shown: set[str] = set()
     for candidates, limit in (
-        (whole_group, places),
-        (now, places - carried),
-        (before, places),
-        (now, places),
+        (group if len(group) <= places else {}, places),
+        (first, places - _lesser_share(places)),
+        (second, places),
+        (first, places),
         (group, places),
     ):
-        for name in islice(candidates, places):
-            if len(shown) < limit:
-                shown.setdefault(name, now.get(name) or candidates[name])
-    return {name: shown[name] for name in (*now, *shown) if name in shown}
+        for name in candidates:
+            if len(shown) >= limit:
+                break
+            shown.add(name)
+    reasons = group | second | first
+    return {name: reasons[name] for name in (*first, *second, *group) if name in shown}
+
+
+def _lesser_share(places: int) -> int:
+    return math.ceil((places - 1) * LESSER_SHARE)

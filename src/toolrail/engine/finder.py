@@ -1,13 +1,13 @@
 """An engine's tool search: its settings, and an index for each catalog, built at first use."""
 
-import asyncio
 import threading
-from collections.abc import Callable, Collection
-from functools import cached_property, lru_cache
+from collections.abc import Callable
+from functools import cached_property
 from typing import TYPE_CHECKING, TypeVar
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
 from toolrail.core.call import Origin
+from toolrail.core.callbacks import invoke
 from toolrail.core.errors import DefinitionError
 from toolrail.engine.catalog import Catalog
 from toolrail.engine.route import Route
@@ -16,44 +16,14 @@ from toolrail.routing import Match, Routing
 if TYPE_CHECKING:
     from toolrail.engine.runtime import Runtime
     from toolrail.engine.selection import Selection
+    from toolrail.engine.shelf import Shelf
     from toolrail.routing.settings import Embed
 
 T = TypeVar("T")
 
 FIND_TOOLS = "find_tools"
-VIEWS_KEPT = 64
-
-
-class Shelf:
-    """The searchable tools of one catalog."""
-
-    def __init__(self, catalog: Catalog, embed: "Embed | None") -> None:
-        from toolrail.routing.documents import describe
-        from toolrail.routing.index import Index
-
-        routes = {name: r for name, r in catalog.visible(None).items() if name != FIND_TOOLS}
-        self._names = [(route.tool.name, name) for name, route in routes.items()]
-        self._tools = [route.tool for route in routes.values()]
-        documents = [
-            describe(route.tool.name, route.parameters.description, route.offered_schema())
-            for route in routes.values()
-        ]
-        self._index = Index(documents, embed)
-        self._among = lru_cache(VIEWS_KEPT)(self._positions)
-
-    def search(
-        self, query: str, k: int, scopes: frozenset[str] | None, without: frozenset[str]
-    ) -> list[Match]:
-        among = self._among(scopes, without) if scopes is not None or without else None
-        names = self._names
-        return [Match(names[n][0], s, names[n][1]) for n, s in self._index.rank(query, k, among)]
-
-    def _positions(self, scopes: frozenset[str] | None, without: frozenset[str]) -> Collection[int]:
-        return frozenset(
-            position
-            for position, tool in enumerate(self._tools)
-            if (scopes is None or tool.scopes <= scopes) and tool.name not in without
-        )
+LONGEST_SECONDS = 3600
+"""A first search embeds every tool."""
 
 
 class Finder:
@@ -78,6 +48,10 @@ class Finder:
         self.routing = routing
         self.pinned = named(routing.pinned, names, "Routing(pinned=)")
         self.members = {g.name: named(g.tools, names, f"Group {g.name!r}") for g in routing.groups}
+        if routing.embeddings is not None:
+            from toolrail.routing.embedder import embedder
+
+            self._embed = embedder(routing.embeddings, routing.cache)
 
     @cached_property
     def built_in(self) -> list[str]:
@@ -121,10 +95,19 @@ class Finder:
         """Search without holding up the event loop. A lexical search is quicker than a thread."""
         if self._embed is None and catalog in self._shelves:
             return searching()
-        return await asyncio.to_thread(searching)
+        # Not the loop's own few threads, which would all be left waiting for a first index.
+        clock = self._runtime.clock
+        found: T = await invoke(_run, searching, clock=clock, seconds=LONGEST_SECONDS, blocks=True)
+        return found
 
-    def _build(self, catalog: Catalog) -> Shelf:
+    def _build(self, catalog: Catalog) -> "Shelf":
+        from toolrail.engine.shelf import Shelf
+
         with self._building:
             if catalog not in self._shelves:
                 self._shelves[catalog] = Shelf(catalog, self._embed)
             return self._shelves[catalog]
+
+
+def _run(searching: Callable[[], T]) -> T:
+    return searching()

@@ -1,11 +1,21 @@
 """What a conversation, in any dialect, says about the tools that it will need next."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
+from toolrail.routing.words import shortened, terms
+
 MESSAGES_READ = 200
-REQUESTS_READ = 6
+SUBJECTS_READ = 2
+"""Earlier requests that stand by themselves."""
+FOLLOW_UP_CHARACTERS = 60
+_FOLLOW_UP = re.compile(
+    r"^\W*(?:(?:ok|okay|thanks|great)\W+)?(?:and|what about|how about|same|yes|no|ok|okay|sure)\b"
+    r"|\b(?:again|instead|too|as well)\W*$|^(?:那|还有|再|换|じゃあ|では)|(?:呢|は)\W*$",
+    re.IGNORECASE,
+)
 _TEXT_PARTS = (None, "text", "input_text")
 _TEXT_RESULTS = ("<tool_response", "<tool_result")
 """How the text dialect's results begin, which travel as the user's messages."""
@@ -13,7 +23,10 @@ _TEXT_RESULTS = ("<tool_response", "<tool_result")
 
 class Conversation(NamedTuple):
     requests: list[str]
-    """What the user said, newest first. The first is the one to answer, and may be empty."""
+    """What the user said, newest first. The first is the one to answer, and may be empty.
+
+    Of a row of earlier follow-ups, only the last is kept.
+    """
     called: list[str]
     """The names of the tools called, newest first."""
 
@@ -25,18 +38,28 @@ def read(request: str | Sequence[Any]) -> Conversation:
         raise TypeError(f"A request is text or a list of messages, got {request!r:.80}.")
     requests: list[str] = []
     called: list[str] = []
+    subjects = 0
     for message in islice(reversed(request), MESSAGES_READ):
-        if isinstance(message, str) or _get(message, "role") == "user":
-            text = "\n".join(_texts(message)).strip()
-            if text and not text.startswith(_TEXT_RESULTS):
-                requests.append(text)
-                if len(requests) == REQUESTS_READ:
-                    break
-        elif _get(message, "role") is None and (text := "\n".join(_texts(message))):
-            requests.append(text)  # Gemini lets the user's role be left out
-        else:
-            called += (name for name in _calls(message) if isinstance(name, str))
-    return Conversation(requests[:REQUESTS_READ] or [""], called)
+        called += (name for name in _calls(message) if isinstance(name, str))
+        if _get(message, "role") not in ("user", None):  # Gemini lets the role be left out
+            continue
+        text = shortened("\n".join(_texts(message)))
+        if not text or text.startswith(_TEXT_RESULTS):
+            continue
+        is_subject = bool(requests) and not follows_up(text)
+        if is_subject or len(requests) < 2:
+            requests.append(text)
+        subjects += is_subject
+        if subjects == SUBJECTS_READ:
+            break
+    return Conversation(requests or [""], called)
+
+
+def follows_up(text: str) -> bool:
+    """Whether it looks as if it leans on what came before, as "and tomorrow?" does."""
+    if len(text) > FOLLOW_UP_CHARACTERS:
+        return False
+    return bool(_FOLLOW_UP.search(text)) or sum(not t.isdecimal() for t in terms(text)) <= 1
 
 
 def _texts(message: Any) -> Iterator[str]:

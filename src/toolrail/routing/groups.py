@@ -7,6 +7,7 @@ from toolrail.core import faults
 from toolrail.core.callbacks import invoke
 from toolrail.core.clock import Clock
 from toolrail.core.errors import DefinitionError
+from toolrail.routing.conversation import follows_up
 from toolrail.routing.settings import Group, Routing
 from toolrail.routing.words import has_phrase
 
@@ -36,7 +37,10 @@ async def choose(routing: Routing, requests: Sequence[str], clock: Clock) -> lis
     A user's function that fails chooses nothing, which leaves every tool to the search.
     """
     try:
-        chosen = [g.name for g in routing.groups if await _holds(g, requests[0], clock)]
+        for text in requests:
+            chosen = [group.name for group in routing.groups if await _holds(group, text, clock)]
+            if chosen or not follows_up(text):
+                break
         if chosen or routing.classifier is None:
             return chosen
         text = "\n".join(reversed(requests))

@@ -10,16 +10,17 @@ import snowballstemmer
 WORDS_KEPT = 32_768
 LONGEST_WORD = 64
 """A longer run of letters is data, such as a token."""
-CLAUSES = 8
+MOST_CLAUSES = 12
+QUERY_CHARACTERS = 8000
 
 _UNSPACED = "\u0e00-\u0e7f\u3005\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U000323af"
 """Thai, kana, Han and Hangul, in which spaces do not set each word apart."""
 _MARKS = "\u0900-\u0963\u0980-\u0dff"
 """Indic scripts, whose vowel signs are not letters to `re`."""
-_ASCII_WORD = re.compile(r"[A-Za-z]+")
-_RUN = re.compile(f"([{_UNSPACED}]+)|([{_MARKS}]+|[^\\W\\d_{_UNSPACED}{_MARKS}]+)")
+_ASCII_WORD = re.compile(r"[A-Za-z]+[0-9]*|[0-9]+")
+_RUN = re.compile(f"([{_UNSPACED}]+)|([{_MARKS}]+|[^\\W\\d_{_UNSPACED}{_MARKS}]+\\d*|\\d+)")
 _PIECE = re.compile(f"[^\\W_{_UNSPACED}]+|[^\\s_-]")
-_HUMP = re.compile(r"[A-Z]+s?(?![a-z])|[A-Z]?[a-z]+")
+_HUMP = re.compile(r"[A-Z]+s?(?![a-z])|[A-Z]?[a-z]+|[0-9]+")
 _HAN = re.compile("[\u3400-\u9fff\U00020000-\U000323af]")
 _ACCENT = re.compile("[\u0300-\u036f]")
 _CLAUSE_END = re.compile(
@@ -41,7 +42,7 @@ STOP_WORDS = frozenset(_COMMON.split()) | frozenset("的了吗呢吧啊请我你
 
 
 def terms(text: str) -> list[str]:
-    """In order, with repeats. Numbers and the commonest words are left out."""
+    """In order, with repeats. The commonest words are left out."""
     if text.isascii():
         return [*chain.from_iterable(map(_of_word, _ASCII_WORD.findall(text)))]
     found: list[str] = []
@@ -52,12 +53,18 @@ def terms(text: str) -> list[str]:
 
 def clauses(text: str) -> list[str]:
     """The parts of a request, each of which may need a tool of its own."""
-    return [part for part in _CLAUSE_END.split(text) if part.strip()]
+    return _CLAUSE_END.split(text, MOST_CLAUSES - 1)
+
+
+def shortened(text: str) -> str:
+    """Around a long pasted text, the request stands at the start or the end."""
+    half = QUERY_CHARACTERS // 2
+    return (text if len(text) <= QUERY_CHARACTERS else f"{text[:half]}\n{text[-half:]}").strip()
 
 
 def has_phrase(text: str, phrase: str) -> bool:
     """Whether these words stand together in the text, in any case and inflection."""
-    return _in_stems(phrase) in _in_stems(text)
+    return _in_stems(phrase) in _in_stems(shortened(text))
 
 
 @lru_cache(256)
@@ -68,7 +75,7 @@ def _in_stems(text: str) -> str:
 
 
 def spelled_out(identifier: str) -> str:
-    """ "math.getGCD_2" as "math get GCD 2"."""
+    """Write "math.getGCD_2" as "math get GCD 2"."""
     return re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})", " ", identifier)
 
 
@@ -82,13 +89,15 @@ def _stems(word: str) -> tuple[str, ...]:
         word = _ACCENT.sub("", unicodedata.normalize("NFD", word))
     parts = _HUMP.findall(word) if word.isascii() else [word]
     if len(parts) > 1:
-        parts.append(word)  # so that "github" finds "GitHub"
-    folded = (part.casefold() for part in parts if len(part) > 1)
+        parts.append(word)  # so that "github" finds "GitHub", and "s3" is kept
+    folded = (part.casefold() for part in parts if len(part) > 1 or part.isdecimal())
     return tuple(_stem(part) for part in folded if part not in STOP_WORDS)
 
 
 @lru_cache(WORDS_KEPT)
 def _stem(word: str) -> str:
+    if not (word.isascii() and word.isalpha()):
+        return word
     # A stemmer holds its word, so threads cannot share one.
     return str(snowballstemmer.stemmer("english").stemWord(word))
 
