@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from itertools import count
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar, cast
 
@@ -45,6 +45,10 @@ class Origin:
 
     versions: dict[str, str] | None = None
     """The version of each tool that its session keeps, once that is known."""
+    on_progress: Callable[[str | None, float | None, float | None], None] | None = None
+    """Hears `ctx.progress` of these calls alone, on whichever thread reports it."""
+    connected = True
+    """If not, the outcome of a lone write counts as undelivered though it is returned."""
 
     def __init__(
         self,
@@ -82,13 +86,22 @@ class TurnState:
 class _MintedId:
     """A call that no provider has named gets its id when one is first asked for."""
 
-    _ids = map(f"call_{os.urandom(4).hex()}_{{}}".format, count(1))
+    _ids: Iterator[str]
+
+    @classmethod
+    def reseed(cls) -> None:
+        cls._ids = map(f"call_{os.urandom(4).hex()}_{{}}".format, count(1))
 
     def __get__(self, call: "Call | None", owner: object = None) -> str:
         id = next(self._ids)
         if call is not None:
             call.id = id
         return id
+
+
+_MintedId.reseed()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_MintedId.reseed)
 
 
 class Call:
@@ -139,6 +152,8 @@ class Call:
     """The entries that the tool has made through `ctx.remember`."""
     private: tuple[str, ...] = ()
     """The top-level arguments that were filled from private entries."""
+    secrets: tuple[tuple[str, Any], ...] = ()
+    """Each private value in its arguments, after the reference that stands for it."""
     run: "Run | None" = None
     """Joins the calls that a call outside any session makes. Others are in their origin's run."""
     starts: tuple[float, ...] = ()
@@ -164,6 +179,8 @@ class Call:
         self.position = 0
         self.attempts = 0
         """How many times the tool has been started."""
+        self.seconds = 0.0
+        """How long the tool has run, over all attempts."""
 
     @property
     def caller(self) -> Caller | None:

@@ -115,6 +115,11 @@ class Observer(Protocol):
     def hear(self, event: RunEvent) -> None: ...
 
 
+def end_runs(runs: "dict[str, Run]") -> None:
+    for run in list(runs.values()):
+        run.end()
+
+
 class Events:
     """Hands each event to every subscription."""
 
@@ -136,12 +141,8 @@ class Events:
         with self._lock:
             self.observer, self.watched = observer, True
 
-    def end_runs(self) -> None:
-        for run in list(self.open_runs.values()):
-            run.end()
-
     async def aclose(self) -> None:
-        self.end_runs()
+        end_runs(self.open_runs)
         subscriptions = self.subscriptions
         for subscription in subscriptions:
             subscription.close()

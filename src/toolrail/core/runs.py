@@ -119,7 +119,7 @@ def begin(origin: "Origin", request: str | None, model: str | None, id: str | No
     return run.start(request, model)
 
 
-def current(origin: "Origin") -> Run | None:
+def current(origin: "Origin", request: str | None = None) -> Run | None:
     """The run that a session is in, begun here if need be. None if nobody would hear of it."""
     run, events = origin.run, origin.services.events
     if run is not None and run.declared and not run.ended:
@@ -135,6 +135,6 @@ def current(origin: "Origin") -> Run | None:
         if len(runs) >= OPEN_RUNS:
             for oldest in list(runs.values())[: OPEN_RUNS // 10]:
                 oldest.end()
-        run = runs[origin.conversation] = Run(origin, declared=False).start()
+        run = runs[origin.conversation] = Run(origin, declared=False).start(request)
     origin.run = run
     return run

@@ -31,6 +31,10 @@ CUT_OFF = (
 
 class Route:
     dry_run = False
+    contains = False
+    """It makes other calls."""
+    waits = False
+    """It never starts before its turn is whole."""
 
     def __init__(
         self,

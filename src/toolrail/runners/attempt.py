@@ -72,7 +72,9 @@ class Attempt:
         except asyncio.CancelledError:
             await self._abandon(call, job, deadline, clock)
             raise
-        if runner.on_loop and clock.monotonic() > deadline and _was_blocked(call):
+        overdue = clock.monotonic() - deadline
+        call.seconds += overdue + call.tool.timeout
+        if overdue > 0 and runner.on_loop and _was_blocked(call):
             return _read_timed_out(call)
         ending = self._result(call, job)
         if self._check:
@@ -117,6 +119,7 @@ class Attempt:
 
     async def _time_out(self, call: Call, job: Job) -> Result:
         self._host.stragglers.keep(job)
+        call.seconds += call.tool.timeout
         if call.debug:
             call.notice("attempt", number=call.attempts, timeout=call.tool.timeout)
         if not call.tool.writes:

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -25,12 +26,13 @@ class Unusable(StoreError, DefinitionError):
 
 
 class Job:
-    """One piece of work, and how it went. With no loop, nobody waits for it."""
+    """One piece of work, and how it went. A loop or a thread may be waiting for it."""
 
     __slots__ = (
         "args",
         "conversation",
         "deadline",
+        "done",
         "ended",
         "error",
         "loop",
@@ -56,6 +58,7 @@ class Job:
         self.loop = loop
         self.deadline = time.monotonic() + WAIT_SECONDS  # real time, as the database's locks use
         self.ended = False
+        self.done: threading.Event | None = None
         self.value: Any = None
         self.error: BaseException | None = None
 

@@ -1,9 +1,7 @@
 """The handle on a SQL store, and what becomes of it at close, collection, fork and exit."""
 
 import asyncio
-import atexit
 import os
-import sys
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, wait
@@ -12,6 +10,7 @@ from weakref import WeakSet
 
 from toolrail.core.clock import Clock
 from toolrail.core.errors import StoreError
+from toolrail.core.exits import at_exit
 from toolrail.store.base import Store
 from toolrail.store.sql.database import Database, Job
 from toolrail.store.sql.writer import Writer, announce
@@ -71,6 +70,17 @@ class SqlStore(Store):
             job.error = error
             announce([job])
 
+    def run_blocking(self, conversation: str, work: Callable[..., T], *args: Any) -> T:
+        """Like `run` without a sync, for a background thread."""
+        job = Job(conversation, False, work, args)
+        done = job.done = threading.Event()
+        self._hand_in(job)
+        done.wait()
+        if job.error:
+            raise job.error
+        value: T = job.value
+        return value
+
     async def aclose(self) -> None:
         await asyncio.wrap_future(self._retire())
 
@@ -105,10 +115,8 @@ def _leave_the_parents_writers() -> None:
     _writers.clear()
     for store in _stores:
         store._start_afresh()
-    if util := sys.modules.get("multiprocessing.util"):  # its forked children skip atexit
-        util.register_after_fork(_flush_at_exit, lambda f: util.Finalize(None, f, exitpriority=0))
 
 
-atexit.register(_flush_at_exit)
+at_exit(_flush_at_exit)
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_leave_the_parents_writers)

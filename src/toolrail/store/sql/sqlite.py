@@ -3,8 +3,8 @@
 import os
 import sqlite3
 import threading
-from collections.abc import Sequence
-from contextlib import closing, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from typing import Any
 
 from toolrail.core.errors import DefinitionError, StoreError
@@ -26,6 +26,7 @@ SETTINGS = (
 
 _open: set["Sqlite"] = set()
 _opening = threading.RLock()
+_reading = threading.RLock()
 
 
 def path_of(location: str) -> str:
@@ -169,9 +170,7 @@ class Sqlite(Database):
 
     def _inspect(self, timeout: float) -> bool:
         """Whether the file needs migrating. If it is refused, not a byte of it has changed."""
-        # On closing, a writer would fold an old log into the file; a reader would leave a new one.
-        mode = "ro" if os.path.exists(f"{self._path}-wal") else "rw"
-        with closing(connect(self._path, mode, timeout)) as connection:
+        with closing(_connect_to_read(self._path, timeout)) as connection:
             tx = _Transaction(connection, self._sidecars)
             tables = tx.tables()
             if tables and "toolrail_migrations" not in tables:
@@ -182,6 +181,21 @@ class Sqlite(Database):
         if self._tx:
             self._tx.connection.close()
             self._tx = None
+
+
+@contextmanager
+def read_sqlite(path: str, timeout: float) -> Iterator[Callable[[str, Sequence[Any]], list[Any]]]:
+    try:
+        with _reading, closing(_connect_to_read(path, timeout)) as connection:
+            connection.execute("BEGIN")
+            yield lambda statement, values: connection.execute(statement, values).fetchall()
+    except sqlite3.Error as error:
+        raise _translate(error) from error
+
+
+def _connect_to_read(path: str, timeout: float) -> sqlite3.Connection:
+    # On closing, a writer would fold an old log into the file; a reader would leave a new one.
+    return connect(path, "ro" if os.path.exists(f"{path}-wal") else "rw", timeout)
 
 
 _PATH_ADVICE = "Name a new file or a toolrail store, in a folder that exists and can be written."
@@ -197,6 +211,7 @@ _paused: list[Sqlite] = []
 
 
 def _pause() -> None:
+    _reading.acquire()
     _opening.acquire()
     _paused[:] = _open
     for database in _paused:
@@ -208,6 +223,7 @@ def _resume() -> None:
     while _paused:
         _paused.pop()._in_use.release()
     _opening.release()
+    _reading.release()
 
 
 def _resume_in_child() -> None:

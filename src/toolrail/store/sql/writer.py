@@ -149,6 +149,8 @@ def announce(jobs: list[Job]) -> None:
     for job in jobs:
         if job.loop:
             by_loop.setdefault(job.loop, []).append(job)
+        elif job.done:
+            job.done.set()
         elif job.error and job.conversation == PRUNING:
             faults.log.info("The store could not drop expired records: %s", job.error)
         elif job.error:
