@@ -53,11 +53,14 @@ class Timeline:
 
     def heading(self, text: str) -> None:
         """Begin a section. Elapsed time starts again from zero."""
+        self.restart()
+        self._queue(lambda: self._write("\n" + style(one_line(text, None), bold=True)))
+
+    def restart(self) -> None:
         now = self._clock.now()
 
         def begin() -> None:
             self._start = now
-            self._write("\n" + style(one_line(text, None), bold=True))
 
         self._queue(begin)
 

@@ -1,6 +1,6 @@
 """Reports a response as it is being written: its text, its reasoning and its calls' arguments."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,7 +8,6 @@ from toolrail.core import faults
 from toolrail.core.result import Json
 from toolrail.dialects import ModelCall, Reader
 from toolrail.dialects.calls import StreamedCall, as_text
-from toolrail.dialects.data import fields, items, string
 from toolrail.engine.growing import GrowingArguments
 
 
@@ -54,7 +53,6 @@ class ArgumentsDelta:
 
 
 Delta = TextDelta | ReasoningDelta | ArgumentsDelta
-Words = Iterator[tuple[type[TextDelta | ReasoningDelta], Any]]
 
 
 class Watcher:
@@ -62,24 +60,21 @@ class Watcher:
         self._on_delta: Callable[[Delta], object] | None = on_delta
         self._fragments: dict[ModelCall, _Fragments] = {}
         self._latest: ModelCall | None = None
-        self._has_spoken = False
+
+    def hear(self, kind: str, text: str) -> None:
+        """For `Reader.on_delta`."""
+        self._tell(TextDelta(text) if kind == "text" else ReasoningDelta(text))
 
     def feed(self, reader: Reader, event: Any) -> bool:
         """Like `Reader.feed`."""
         changed = reader.feed(event)
-        for kind, text in _WORDS[reader.dialect](fields(event)):
-            if text := string(text):
-                self._has_spoken |= kind is TextDelta
-                self._tell(kind(text))
         if self._latest is None or not self._report_growth(self._latest) or changed:
             for call in reader.calls:
                 self._report_growth(call)
         return changed
 
     def close(self, reader: Reader) -> None:
-        """Report what did not come in pieces."""
-        if reader.text and not self._has_spoken:
-            self._tell(TextDelta(reader.text))
+        """Report the arguments that did not come in pieces."""
         for call in reader.calls:
             if not self._report_growth(call) and call not in self._fragments and not call.blank:
                 self._report(call, as_text(call.arguments))
@@ -106,42 +101,3 @@ class Watcher:
         except Exception as error:  # a display must not cost the turn
             self._on_delta = None
             faults.report("on_delta raised, and hears no more of this turn", error)
-
-
-def _chat_words(chunk: Json) -> Words:
-    for choice in map(fields, items(chunk.get("choices"))):
-        if not choice.get("index"):
-            delta = fields(choice.get("delta"))
-            if reasoning := delta.get("reasoning_content") or delta.get("reasoning"):
-                yield ReasoningDelta, reasoning
-            if text := delta.get("content") or delta.get("refusal"):
-                yield TextDelta, text
-
-
-def _responses_words(event: Json) -> Words:
-    kind = event.get("type")
-    if kind in ("response.output_text.delta", "response.refusal.delta"):
-        yield TextDelta, event.get("delta")
-    elif kind in ("response.reasoning_text.delta", "response.reasoning_summary_text.delta"):
-        yield ReasoningDelta, event.get("delta")
-
-
-def _anthropic_words(event: Json) -> Words:
-    delta = fields(event.get("delta") or event.get("content_block"))
-    yield ReasoningDelta, delta.get("thinking")
-    yield TextDelta, delta.get("text")
-
-
-def _gemini_words(event: Json) -> Words:
-    for candidate in map(fields, items(event.get("candidates"))):
-        if not candidate.get("index"):
-            for part in map(fields, items(fields(candidate.get("content")).get("parts"))):
-                yield ReasoningDelta if part.get("thought") else TextDelta, part.get("text")
-
-
-_WORDS: dict[str, Callable[[Json], Words]] = {
-    "openai-chat": _chat_words,
-    "openai-responses": _responses_words,
-    "anthropic": _anthropic_words,
-    "gemini": _gemini_words,
-}

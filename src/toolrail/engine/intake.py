@@ -49,7 +49,7 @@ class Intake:
             self._watcher = deltas.Watcher(on_delta)
 
     async def read(self, response: Any) -> Reader:
-        if isinstance(response, (str, bytes)):
+        if isinstance(response, bytes) or (isinstance(response, str) and self._dialect != "text"):
             raise TypeError("respond() takes decoded data, not text. Parse the JSON first.")
         try:
             if dialects.is_body(response):
@@ -76,8 +76,9 @@ class Intake:
         return reader
 
     def _read_body(self, body: Any) -> Reader:
+        hear = self._watcher.hear if self._watcher else None
         try:
-            return dialects.read(body, self._dialect, self._limits)
+            return dialects.read(body, self._dialect, self._limits, hear)
         except Refusal:
             # It is in memory already, and each of its calls needs an answer.
             self._reader = dialects.read(body, self._dialect, Limits(turn_bytes=sys.maxsize))
@@ -119,8 +120,9 @@ class Intake:
         return True
 
     def _begin(self, reader: Reader) -> None:
-        self._reader, watcher = reader, self._watcher
-        self._take = reader.feed if watcher is None else partial(watcher.feed, reader)
+        self._reader, self._take = reader, reader.feed
+        if self._watcher is not None:
+            reader.on_delta, self._take = self._watcher.hear, partial(self._watcher.feed, reader)
         self._feed(self._held)
 
     def _guess(self) -> Reader:

@@ -1,0 +1,158 @@
+"""An agent's conversation, and how it is kept in the engine's store."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, Self, cast
+
+from toolrail import dialects
+from toolrail.agent.exchanges import NO_RESULT, Exchange, Kind, weigh
+from toolrail.agent.layouts import Layout, layout_of
+from toolrail.agent.shrinking import Shrinker
+from toolrail.agent.window import Window
+from toolrail.core.result import Failure, Json, Result
+from toolrail.dialects import Dialect
+from toolrail.engine.journal import PastCall
+from toolrail.engine.session import Session
+from toolrail.store import chats, turns
+from toolrail.store.records import ChatRecord, ExchangeRecord, TurnRecord
+
+Limit = Literal["max_rounds", "max_calls", "max_tokens", "max_seconds"]
+Status = Literal["answered", "truncated", "paused"] | Limit
+
+NO_ANSWER = "(No answer was given.)"
+
+
+class Superseded(RuntimeError):
+    """Another run has gone on with the session, so this one has stopped."""
+
+
+@dataclass
+class Progress:
+    """All that a run needs to go on in another process. It is stored, so its names stay."""
+
+    prompt: str
+    trace_id: str
+    dialect: Dialect
+    ended: Status | None = None
+    text: str = ""
+    turn_id: str | None = None
+    """That of the turn for which the model has been asked."""
+    limit: Limit | None = None
+    """The model has been told that it is at this limit."""
+    unconfirmed: Sequence[str] = ()
+    """The ids of the results that the model has yet to be sent."""
+    tools: Sequence[str] = ()
+    recalled: str = ""
+    rounds: int = 0
+    calls: int = 0
+    usage: Sequence[int] = (0, 0, 0)
+    tokens: int = 0
+    """As reported, or as estimated where the provider reports none."""
+    cost: float | None = None
+    seconds: float = 0.0
+
+
+class Conversation:
+    def __init__(
+        self, session: Session, window: Window, revision: int, progress: Progress | None
+    ) -> None:
+        self.window = window
+        self.revision = revision
+        self.earlier = progress
+        """The latest run, as it was found."""
+        self._session = session
+        self._runtime = session._runtime
+        self._name = session._origin.conversation
+
+    @classmethod
+    async def open(cls, session: Session, dialect: Dialect) -> Self:
+        name, layout = session._origin.conversation, layout_of(dialect)
+        chat, records = await session._runtime.store.run(name, False, chats.load, name)
+        if chat is None:
+            return cls(session, Window(layout, Shrinker(session), ()), 0, None)
+        # A store drops the oldest, and a history must begin with a prompt.
+        first = next((n for n, r in enumerate(records) if r.kind == "prompt"), len(records))
+        window = Window(layout, Shrinker(session), [_restored(r, layout) for r in records[first:]])
+        window.left_out, window.dropped = chat.left_out, [r.number for r in records[:first]]
+        for record, exchange in zip(records[first:], list(window.exchanges), strict=True):
+            if record.kind == "round" and record.dialect != dialect:
+                window.remove([exchange], layout_of(cast(Dialect, record.dialect)))
+        window.flatten()
+        known = {key: chat.run[key] for key in chat.run.keys() & Progress.__annotations__}
+        return cls(session, window, chat.revision, Progress(**known))
+
+    async def save(self, progress: Progress) -> None:
+        """Not synced: the first claim of a write is, and takes this to disk with it."""
+        name, window, runtime = self._name, self.window, self._runtime
+        self.revision += 1
+        if not self._session._origin.dry_run:
+            now, dialect = runtime.clock.now(), window.layout.dialect
+            stamp = (name, now, now + runtime.limits.retention)
+            chat = ChatRecord(name, *stamp, self.revision, vars(progress).copy(), window.left_out)
+            changed = [
+                ExchangeRecord(
+                    chats.exchange_id(name, each.number),
+                    *stamp,
+                    *(name, each.number, dialect, each.kind, each.messages, each.size, each.shrunk),
+                )
+                for each in window.changed
+            ]
+            if not await runtime.store.run(name, False, chats.save, chat, changed, window.dropped):
+                raise Superseded(f"Another run has gone on with the session {self._session.id!r}.")
+        window.changed, window.dropped = {}, []
+
+    async def open_turn(self, progress: Progress) -> TurnRecord | None:
+        """The turn whose writes had begun when the run stopped, if there is one."""
+        if progress.turn_id is None:
+            return None
+        record = await self._runtime.store.run(self._name, False, turns.last_turn, self._name)
+        if record is None or record.resumable is None:
+            return None
+        reader = dialects.empty_reader(progress.dialect, self._runtime.limits)
+        return record if record.id == self._session._identify(reader, progress.turn_id) else None
+
+    async def give_up(self, progress: Progress) -> list[str]:
+        """End an unfinished run without running any more of it. Returns the ids of its results."""
+        unconfirmed = list(progress.unconfirmed)
+        if record := await self.open_turn(progress):
+            self.add_round(self._messages_of(record), progress.dialect)
+            unconfirmed = [step[0] for step in record.steps]
+        if self.window.exchanges:
+            self.close()
+        return unconfirmed
+
+    def add_round(self, messages: list[Json], dialect: Dialect) -> None:
+        window = self.window
+        window.add("round", messages)
+        if dialect != window.layout.dialect:
+            window.remove(window.exchanges[-1:], layout_of(dialect))
+            window.flatten()
+
+    def close(self) -> None:
+        """Many models take a prompt only after an answer."""
+        if self.window.exchanges[-1].kind != "answer":
+            self.window.add("answer", [self.window.layout.said("assistant", NO_ANSWER)])
+
+    def _messages_of(self, record: TurnRecord) -> list[Json]:
+        saved = cast(Json, record.resumable)
+        reader = dialects.read(saved["assistant"], saved["dialect"], self._runtime.limits)
+        unknown = [PastCall(c.id, c.name, None, "outcome_unknown", NO_RESULT) for c in reader.calls]
+        steps = [PastCall(*step) for step in record.steps] or unknown
+        return reader.messages(list(map(_as_result, steps)))
+
+
+def _as_result(step: PastCall) -> Result:
+    result = Result(step.name, step.call_id, step.arguments_json, None, step.content)
+    if step.code is not None:
+        result.error = Failure(cast(Any, step.code), step.content)
+    return result
+
+
+def _restored(record: ExchangeRecord, layout: Layout) -> Exchange:
+    """Only words carry over to another dialect."""
+    kind, messages, size = cast(Kind, record.kind), record.messages, record.characters
+    if record.dialect != layout.dialect and kind != "round":
+        words = "".join(map(layout_of(cast(Dialect, record.dialect)).words, messages))
+        messages = [layout.said("user" if kind == "prompt" else "assistant", words or NO_ANSWER)]
+        size = weigh(messages)
+    return Exchange(kind, messages, size, record.number, record.shrunk)

@@ -1,0 +1,207 @@
+"""One run: ask the model, run its calls, and ask again."""
+
+from collections.abc import Callable
+from copy import copy
+from typing import TYPE_CHECKING
+
+from toolrail.agent.asking import Requests
+from toolrail.agent.conversation import Conversation, Limit, Progress, Status
+from toolrail.agent.memory import consult, rewrite_request
+from toolrail.agent.result import RunResult
+from toolrail.core import faults
+from toolrail.core.result import Result
+from toolrail.core.runs import Run
+from toolrail.dialects import Usage
+from toolrail.engine.selection import Selection
+from toolrail.engine.session import Session
+from toolrail.engine.turn import Turn
+from toolrail.models import Model, ModelError
+
+if TYPE_CHECKING:
+    from toolrail.agent.agent import Agent
+    from toolrail.engine.deltas import Delta
+
+
+class Loop:
+    _conversation: Conversation
+    _progress: Progress
+    _requests: Requests
+    _selection: Selection
+    _trace: Run
+
+    def __init__(
+        self, agent: "Agent", session: Session, on_delta: "Callable[[Delta], object] | None"
+    ) -> None:
+        self._agent = agent
+        self._callers_session = session
+        self._session = copy(session)
+        self._session._confirms = True
+        self._on_delta = on_delta
+        self._clock = session._runtime.clock
+        self._results: list[Result] = []
+
+    async def run(self, prompt: str | None) -> RunResult:
+        """With no prompt, or that of the unfinished run, it goes on with the latest run."""
+        agent, session = self._agent, self._session
+        self._began = self._clock.monotonic()
+        conversation = self._conversation = await Conversation.open(session, agent.model.dialect)
+        self._requests = Requests(agent, conversation.window)
+        earlier = conversation.earlier
+        if earlier and earlier.ended and prompt is None:
+            self._progress = earlier
+            return self._result(earlier.ended, None)
+        if earlier and not earlier.ended and prompt in (None, earlier.prompt):
+            self._trace = session.trace(earlier.prompt, model=agent.model.name, id=earlier.trace_id)
+            opening = self._resume(earlier)
+        elif prompt is not None:
+            self._trace = session.trace(prompt, model=agent.model.name)
+            opening = self._begin(prompt, earlier)
+        else:
+            raise LookupError(f"The session {session.id!r} has no run to resume, for this caller.")
+        with self._trace:
+            result = await self._rounds(await opening)
+            self._trace.end(result.text, result.status)
+        if agent.memory is not None and not result.pending and not session._origin.dry_run:
+            await consult(agent.memory.remember, result, clock=self._clock)
+        return result
+
+    async def _begin(self, prompt: str, earlier: Progress | None) -> None:
+        agent, window = self._agent, self._conversation.window
+        progress = self._progress = Progress(prompt, self._trace.id, agent.model.dialect)
+        if earlier is not None and not earlier.ended:
+            progress.unconfirmed = await self._conversation.give_up(earlier)
+        in_full = prompt
+        if agent.rewriter is not None and window.exchanges:
+            in_full = await self._rewritten(agent.rewriter, prompt)
+        if agent.memory is not None:
+            recalled = await consult(
+                agent.memory.recall, in_full, self._callers_session, clock=self._clock
+            )
+            progress.recalled = str(recalled or "")
+        words = prompt if in_full == prompt else f"{prompt}\n\n(In full: {in_full})"
+        window.add("prompt", [window.layout.said("user", words)])
+        self._selection = await self._session.select(window.messages)
+
+    async def _rewritten(self, model: Model, prompt: str) -> str:
+        try:
+            reader = await model.complete(rewrite_request(model, self._conversation.window, prompt))
+        except ModelError as error:
+            faults.report("A follow-up could not be rewritten", error)
+            return prompt
+        if reader.usage is not None:
+            self._count(model, reader.usage)
+            self._trace.input_tokens += reader.usage.input
+            self._trace.output_tokens += reader.usage.output
+        return prompt if reader.truncated else reader.text.strip() or prompt
+
+    async def _resume(self, progress: Progress) -> Turn | None:
+        self._progress, window = progress, self._conversation.window
+        self._began -= progress.seconds
+        if not window.exchanges:  # the store has let them go
+            window.add("prompt", [window.layout.said("user", progress.prompt)])
+        self._selection = await self._session.select()
+        self._selection.add(progress.tools)
+        if self._session._origin.dry_run or not await self._conversation.open_turn(progress):
+            return None
+        self._selection.schemas(self._agent.model.dialect)  # which makes `find_tools` callable
+        return await self._session.resume()
+
+    async def _rounds(self, turn: Turn | None) -> RunResult:
+        conversation, progress = self._conversation, self._progress
+        while True:
+            turn = turn or await self._ask()
+            self._results += turn.results
+            if turn.pending:
+                progress.text = turn.text
+                await self._save()
+                return self._result("paused", turn)
+            progress.turn_id = None
+            # News of an approval may come with an answer, and the model has yet to hear it.
+            goes_on = bool(turn.results or turn.notes)
+            if goes_on:
+                conversation.add_round(turn.messages, progress.dialect)
+                progress.unconfirmed = [result.call_id for result in turn.results]
+                progress.rounds += progress.limit is None
+                progress.calls += len(turn.results)
+            elif turn.messages:
+                conversation.window.add("answer", turn.messages)
+            if progress.limit or not goes_on:
+                break
+            turn = None
+        conversation.close()
+        progress.text = turn.text
+        progress.ended = progress.limit or ("truncated" if turn.truncated else "answered")
+        await self._save()
+        return self._result(progress.ended, turn)
+
+    async def _ask(self) -> Turn:
+        try:
+            return await self._ask_once()
+        except ModelError as error:
+            if error.kind != "context_length" or not await self._requests.ask_for_less():
+                raise
+        return await self._ask_once()
+
+    async def _ask_once(self) -> Turn:
+        agent, session, progress = self._agent, self._session, self._progress
+        model, selection = agent.model, self._selection
+        progress.limit, progress.dialect = self._limit_reached(), model.dialect
+        progress.turn_id = f"{progress.trace_id}/{self._conversation.revision}"
+        if selection.narrowed:
+            progress.tools = list(selection.names)
+        request = await self._requests.next(selection, progress, await session.state_prompt_async())
+        # From here on, every request of the session holds the last round's results.
+        await self._save()
+        if progress.unconfirmed:
+            session._may_owe_confirmation = True
+            await session.confirm(progress.unconfirmed)
+            progress.unconfirmed = ()
+        allowed = None if agent.max_calls is None else agent.max_calls - progress.calls
+        self._trace.next_round()
+        turn = await session.respond(
+            model.stream(request),
+            model.dialect,
+            progress.turn_id,
+            max_calls=0 if progress.limit else allowed,
+            on_delta=self._on_delta,
+        )
+        if turn.usage is not None:
+            self._count(model, turn.usage)
+            self._requests.calibrate(turn.usage.input)
+        elif agent.max_tokens is not None:
+            progress.tokens += self._requests.estimate(turn)
+        if turn.error and not turn.results:
+            raise ModelError("unavailable", f"{model.name} failed: {turn.error}")
+        return turn
+
+    def _limit_reached(self) -> Limit | None:
+        agent, progress = self._agent, self._progress
+        if progress.rounds >= agent.max_rounds:
+            return "max_rounds"
+        if agent.max_calls is not None and progress.calls >= agent.max_calls:
+            return "max_calls"
+        if agent.max_tokens is not None and progress.tokens >= agent.max_tokens:
+            return "max_tokens"
+        if agent.max_seconds and self._clock.monotonic() - self._began >= agent.max_seconds:
+            return "max_seconds"
+        return None
+
+    def _count(self, model: Model, usage: Usage) -> None:
+        progress = self._progress
+        progress.usage = list(Usage(*progress.usage) + usage)
+        progress.tokens += usage.total
+        if (cost := model.cost(usage)) is not None:
+            progress.cost = (progress.cost or 0.0) + cost
+            self._trace.cost += cost
+
+    async def _save(self) -> None:
+        self._progress.seconds = self._clock.monotonic() - self._began
+        await self._conversation.save(self._progress)
+
+    def _result(self, status: Status, turn: Turn | None) -> RunResult:
+        progress = self._progress
+        return RunResult(
+            *(progress.text, status, turn.pending if turn else [], self._results, progress.rounds),
+            *(Usage(*progress.usage), progress.cost, progress.trace_id),
+            *(self._callers_session, self._conversation.window),
+        )

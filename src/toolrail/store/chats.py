@@ -1,0 +1,34 @@
+"""Rules for an agent's conversation. A save writes only what has changed."""
+
+from collections.abc import Iterable
+from copy import copy
+
+from toolrail.store.base import Transaction
+from toolrail.store.records import ChatRecord, ExchangeRecord
+
+
+def exchange_id(conversation: str, number: int) -> str:
+    return f"{number}/{conversation}"
+
+
+def load(tx: Transaction, conversation: str) -> tuple[ChatRecord | None, list[ExchangeRecord]]:
+    chat = tx.get(ChatRecord, conversation)
+    if chat is None:
+        return None, []
+    found = tx.find(ExchangeRecord, "session", conversation)
+    return copy(chat), sorted(found, key=lambda exchange: exchange.number)
+
+
+def save(
+    tx: Transaction, chat: ChatRecord, changed: Iterable[ExchangeRecord], dropped: Iterable[int]
+) -> bool:
+    """False, and nothing is saved, if another run has saved since this one last did."""
+    stored = tx.get(ChatRecord, chat.id)
+    if stored is not None and stored.revision != chat.revision - 1:
+        return False
+    for number in dropped:
+        tx.delete(ExchangeRecord, exchange_id(chat.id, number))
+    for exchange in changed:
+        tx.put(exchange)
+    tx.put(chat)  # last, so that it outlives them in a store that drops the oldest
+    return True
