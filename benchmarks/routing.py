@@ -25,16 +25,11 @@ from unittest.mock import patch
 import bm25s
 import Stemmer
 
-os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
-with patch.dict(sys.modules, Stemmer=None):  # which bm25s gets, but a plain install of ours lacks
-    import snowballstemmer
-sys.modules["snowballstemmer"] = snowballstemmer
-
-from toolrail import Engine, Tool  # noqa: E402
-from toolrail.routing import Routing, lexical, meanings  # noqa: E402
-from toolrail.routing.documents import describe  # noqa: E402
-from toolrail.routing.model import Model  # noqa: E402
-from toolrail.routing.words import spelled_out  # noqa: E402
+from toolrail import Engine, Tool
+from toolrail.routing import Routing, lexical, meanings
+from toolrail.routing.documents import describe
+from toolrail.routing.model import Model
+from toolrail.routing.words import spelled_out
 
 CORPUS = Path(__file__).resolve().parents[2] / "shared" / "corpus" / "bfcl"
 MODEL = "Xenova/all-MiniLM-L6-v2"
@@ -58,7 +53,7 @@ def rows(name: str) -> list[dict[str, Any]]:
 
 
 def engine_of(embeddings: Any = None) -> Engine:
-    tools = [Tool.from_schema(dict, effect="read", **row) for row in rows("tools")]
+    tools = [Tool.from_schema(lambda **_: None, effect="read", **row) for row in rows("tools")]
     return Engine(tools, routing=Routing(embeddings=embeddings))
 
 
@@ -81,7 +76,7 @@ def seconds(work: Callable[..., object], *args: Any) -> float:
 
 
 def peer() -> Callable[[str], object]:
-    """bm25s over the same text, with identifiers split and a stemmer written in C."""
+    """bm25s over the same text, with identifiers split and the same stemmer."""
     options = {"stopwords": "en", "stemmer": Stemmer.Stemmer("english"), "show_progress": False}
     texts = [" ".join(describe(*row.values())) for row in rows("tools")]
     index = bm25s.BM25()
@@ -144,6 +139,7 @@ def held_out(module: object, grid: dict[str, list[Any]], embeddings: Any) -> dic
 
 
 def main() -> int:
+    os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
     report: dict[str, Any] = {"speed": speed(), "lexical": recall(hits(engine_of()))}
     report["conversations"] = asyncio.run(conversations())
     hybrid = engine_of(MODEL)

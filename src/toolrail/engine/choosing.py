@@ -62,7 +62,7 @@ def _carried(called: list[str], earlier: list[list[Match]], places: int) -> Reas
 
 
 def _fill(places: int, first: Reasons, second: Reasons, grouped: list[str]) -> Reasons:
-    """Both sides get places, since words alone cannot always tell a follow-up from a new subject."""
+    """Both get places, since words alone cannot always tell a follow-up from a new subject."""
     group: Reasons = dict.fromkeys(grouped, (None, "group"))
     shown: set[str] = set()
     for candidates, limit in (

@@ -67,7 +67,7 @@ class Finder:
 
             runtime = self._runtime
             route = runtime.shared(
-                FIND_TOOLS, lambda: runtime._compile(find_tools, runtime.policies, [])
+                FIND_TOOLS, lambda: runtime._compile(find_tools, runtime.policies)
             )
             catalog.lend(route)
         return route

@@ -2,17 +2,17 @@
 
 from collections.abc import Sequence
 from functools import reduce
-from itertools import chain
 from typing import NamedTuple
 
 from toolrail.core import faults
 from toolrail.routing.documents import Document
-from toolrail.routing.lexical import UNIT, Lexicon
+from toolrail.routing.lexical import UNIT, Lexicon, Scores
+from toolrail.routing.query import NAME_MARK, clauses
 from toolrail.routing.settings import Embed
-from toolrail.routing.synonyms import kinds_of_values
-from toolrail.routing.words import clauses, shortened, terms
+from toolrail.routing.words import shortened
 
-_SCALE = 256
+CLAUSE_WEIGHT = 1.5
+_SCALE = 64
 """Lets whole numbers stand for the fractions by which clauses are scaled."""
 
 
@@ -43,38 +43,37 @@ class Index:
 
     def rank(self, text: str, k: int, view: View | None = None) -> list[tuple[int, float]]:
         """Positions and scores, best first."""
-        text, mask = shortened(text), view and view.mask
-        parts = {part: found for part in clauses(text) if (found := self._terms(part))}
-        whole = [*chain.from_iterable(parts.values())]
-        if text in self._names:
-            whole.append(f"={text}")
-        scored = [self._lexicon.score(whole, mask)]
-        if len(parts) > 1:
-            scored += (self._lexicon.score(found, mask) for found in parts.values())
+        text = shortened(text)
+        parts = clauses(text)
+        if text in self._names:  # even one such as "add", which elsewhere is just a word
+            parts[0][1].append(NAME_MARK + text)
+        whole, scored = self._lexicon.score(found for _, found in parts)
+        if len(parts) == 1:
+            parts, scored = [], []
         if self._meanings is not None and text:
-            texts = [text, *parts][: len(scored)]
-            lexical = [self._lexicon.lanes.unpack(packed) for packed, _ in scored]
+            texts = [text, *(" ".join(words) for words, _ in parts)]
+            lexical = [self._lexicon.lanes.unpack(packed) for packed, _ in (whole, *scored)]
             try:
                 return self._meanings.rank(texts, lexical, k, view and view.positions)
             except Exception as error:
                 faults.report("Embedding failed, so tools were searched by words alone", error)
-        return self._by_words(scored, k)
+        return self._by_words(whole, [part for part in scored if part[1]], k, view)
 
-    def _terms(self, text: str) -> list[str]:
-        found = terms(text) + kinds_of_values(text)
-        written = self._names.intersection(word.strip("`'\"(),.") for word in text.split())
-        # A name such as "add" is also just a word.
-        return found + [f"={name}" for name in written if not (name.isalpha() and name.islower())]
-
-    def _by_words(self, scored: list[tuple[int, int]], k: int) -> list[tuple[int, float]]:
+    def _by_words(
+        self, whole: Scores, parts: list[Scores], k: int, view: View | None
+    ) -> list[tuple[int, float]]:
         lanes = self._lexicon.lanes
-        (total, ceiling), *parts = scored
-        unit = UNIT
-        if peaks := [(part[0], best[0][1]) for part in parts if (best := lanes.best(*part, 1))]:
-            strongest = max(peak for _, peak in peaks)
-            most = _SCALE * max([strongest, *(score for _, score in lanes.best(total, ceiling, 1))])
-            # A weaker clause's best tool is lifted halfway, on a log scale, to the strongest's.
-            lifted = (packed * int(most / (peak * strongest) ** 0.5) for packed, peak in peaks)
+        (total, ceiling), unit = whole, UNIT
+        if len(parts) > 1:
+            strongest = max(most for _, most in parts)
+            # A weaker clause is lifted halfway, on a log scale, to the strongest.
+            lifted = (
+                packed * int(_SCALE * CLAUSE_WEIGHT * (strongest / most) ** 0.5)
+                for packed, most in parts
+            )
             total = total * _SCALE + reduce(lanes.larger, lifted)
-            ceiling, unit = 2 * most, 2 * _SCALE * UNIT
+            ceiling = int(_SCALE * (ceiling + CLAUSE_WEIGHT * strongest)) + 1
+            unit = int(UNIT * _SCALE * (1 + CLAUSE_WEIGHT))
+        if view is not None:
+            total &= view.mask
         return [(position, score / unit) for position, score in lanes.best(total, ceiling, k)]

@@ -4,10 +4,11 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
-from itertools import islice
+from heapq import nlargest
 
 from toolrail.routing.documents import Document
 from toolrail.routing.lanes import LARGEST, Lanes
+from toolrail.routing.query import NAME_MARK
 from toolrail.routing.synonyms import related
 from toolrail.routing.words import terms
 
@@ -30,6 +31,8 @@ MOST_TERMS = 2048
 """Of one query, which keeps its sum far below what a lane holds."""
 PACKED_BYTES = 32 * 2**20
 
+Scores = tuple[int, int]
+"""One for every tool, packed in lanes, and a number that none of them is above."""
 Postings = dict[str, dict[int, float]]
 
 
@@ -43,39 +46,59 @@ class Lexicon:
             self._prefixed[_prefix(term)].append(term)
         self._named: dict[str, list[int]] = defaultdict(list)
         for position, document in enumerate(documents):
-            self._named[f"={document.name}"].append(position)
+            self._named[NAME_MARK + document.name].append(position)
         kept = min(max(PACKED_BYTES // max(self.lanes.size, 1), 256), 16_384)
         self._packed = lru_cache(kept)(self._pack)
+        # The commonest terms take longest to pack, and are the likeliest to be asked for.
+        for term in nlargest(kept // 2, self._stems, key=lambda term: len(self._stems[term])):
+            self._packed(term)
 
     def only(self, positions: Iterable[int]) -> int:
         """What `&` needs to clear every other tool's score."""
         return self.lanes.pack(dict.fromkeys(positions, LARGEST))
 
-    def score(self, query: Iterable[str], mask: int | None) -> tuple[int, int]:
-        """Every tool's score, packed, and a bound on them. A term counts once."""
-        total = ceiling = 0
-        for packed, highest in map(self._packed, islice(dict.fromkeys(query), MOST_TERMS)):
-            if highest:
-                total += packed
+    def score(self, clauses: Iterable[list[str]]) -> tuple[Scores, list[Scores]]:
+        """Every tool's score for the whole and for each clause. In each, a term counts once."""
+        seen: set[str] = set()
+        whole = whole_ceiling = 0
+        parts = []
+        for clause in clauses:
+            new = repeated = ceiling = 0
+            for term in dict.fromkeys(clause):
+                packed, highest = self._packed(term)
+                if not highest:
+                    continue
+                if term in seen:
+                    repeated += packed
+                elif len(seen) < MOST_TERMS:
+                    seen.add(term)
+                    new = new + packed if new else packed
+                    whole_ceiling += highest
+                else:
+                    continue
                 ceiling += highest
-        return total if mask is None else total & mask, ceiling
+            whole = whole + new if whole else new
+            parts.append((new + repeated if repeated else new, ceiling))
+        return (whole, whole_ceiling), parts
 
-    def _pack(self, term: str) -> tuple[int, int]:
+    def _pack(self, term: str) -> Scores:
         scores = self._weigh(term)
         return (self.lanes.pack(scores), max(scores.values())) if scores else (0, 0)
 
     def _weigh(self, term: str) -> dict[int, int]:
-        if term in self._named:
-            return dict.fromkeys(self._named[term], NAMED_SCORE * UNIT)
+        if term.startswith(NAME_MARK):
+            return dict.fromkeys(self._named.get(term, ()), NAMED_SCORE * UNIT)
         if term.isdecimal():
             return self._bm25(self._stems.get(term, {}), NUMBER_SHARE)
-        alike: dict[int, float] = {}
-        for other in self._prefixed.get(_prefix(term), ()):
-            for position, frequency in self._stems[other].items():
-                alike[position] = alike.get(position, 0) + frequency
-        scores = self._bm25(alike, PREFIX_SHARE)
-        for position, score in self._bm25(self._stems.get(term, {}), 1 - PREFIX_SHARE).items():
-            scores[position] += score
+        scores: dict[int, int] = {}
+        if alike := self._prefixed.get(_prefix(term)):
+            frequencies: dict[int, float] = {}
+            for other in alike:
+                for position, frequency in self._stems[other].items():
+                    frequencies[position] = frequencies.get(position, 0) + frequency
+            scores = self._bm25(frequencies, PREFIX_SHARE)
+            for position, score in self._bm25(self._stems.get(term, {}), 1 - PREFIX_SHARE).items():
+                scores[position] += score
         for other in related(term):
             for position, score in self._bm25(self._stems.get(other, {}), SYNONYM_SHARE).items():
                 if score > scores.get(position, 0):

@@ -62,12 +62,13 @@ KINDS = {
     "currency": "dollar euro yen yuan rupee sterling peso franc usd eur gbp jpy cny inr cad aud",
     "date": "today tomorrow yesterday monday tuesday wednesday thursday friday saturday sunday "
     "january february march april june july august september october november december",
+    "time": "pm noon midnight",
 }
 """A word on the right suggests the one on the left, but not the other way."""
 
 _VALUES = re.compile(
     r"[\d@:](?:(?<=\d)(?:(?P<date>\d{3}[-./]\d\d?[-./]\d|/\d\d?/\d\d)"
-    r"|(?P<time>:\d\d| ?[apAP][mM]\b))|(?<=@)(?P<email>\w{1,63}\.\w)|(?<=:)(?P<url>//))"
+    r"|(?P<time>:\d\d|[apAP][mM]\b))|(?<=@)(?P<email>\w{1,63}\.\w)|(?<=:)(?P<url>//))"
 )
 """The name of each group is a word that the tools which take such a value are likely to have."""
 

@@ -5,12 +5,11 @@ import unicodedata
 from functools import lru_cache
 from itertools import chain
 
-import snowballstemmer
+from Stemmer import Stemmer
 
 WORDS_KEPT = 32_768
 LONGEST_WORD = 64
 """A longer run of letters is data, such as a token."""
-MOST_CLAUSES = 12
 QUERY_CHARACTERS = 8000
 
 _UNSPACED = "\u0e00-\u0e7f\u3005\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U000323af"
@@ -23,11 +22,6 @@ _PIECE = re.compile(f"[^\\W_{_UNSPACED}]+|[^\\s_-]")
 _HUMP = re.compile(r"[A-Z]+s?(?![a-z])|[A-Z]?[a-z]+|[0-9]+")
 _HAN = re.compile("[\u3400-\u9fff\U00020000-\U000323af]")
 _ACCENT = re.compile("[\u0300-\u036f]")
-_CLAUSE_END = re.compile(
-    r"[.?!;]\s|[\n\u3002\uff1f\uff01\uff1b]|\b(?:and|also|then|additionally|finally)\b"
-    "|然后|另外|并且|以及|それから|そして",
-    re.IGNORECASE,
-)
 
 _COMMON = """
 a about above after again all also am an and any are as at be because been before being below
@@ -49,11 +43,6 @@ def terms(text: str) -> list[str]:
     for unspaced, word in _RUN.findall(unicodedata.normalize("NFKC", text)):
         found += _of_word(word) if word else _of_unspaced(unspaced)
     return found
-
-
-def clauses(text: str) -> list[str]:
-    """The parts of a request, each of which may need a tool of its own."""
-    return _CLAUSE_END.split(text, MOST_CLAUSES - 1)
 
 
 def shortened(text: str) -> str:
@@ -94,12 +83,11 @@ def _stems(word: str) -> tuple[str, ...]:
     return tuple(_stem(part) for part in folded if part not in STOP_WORDS)
 
 
-@lru_cache(WORDS_KEPT)
 def _stem(word: str) -> str:
     if not (word.isascii() and word.isalpha()):
         return word
-    # A stemmer holds its word, so threads cannot share one.
-    return str(snowballstemmer.stemmer("english").stemWord(word))
+    # A stemmer holds its word, so threads cannot share one. It is quick to make.
+    return str(Stemmer("english", 0).stemWord(word))
 
 
 def _of_unspaced(run: str) -> list[str]:
