@@ -13,6 +13,7 @@ from toolrail.core.tool import Tool, tool
 from toolrail.engine.engine import Engine
 
 __all__ = [
+    "Agent",
     "Call",
     "Caller",
     "Context",
@@ -35,10 +36,13 @@ __all__ = [
     "load_mcp",
     "load_mcp_sync",
     "read_result",
+    "run_code",
+    "run_plan",
     "tool",
 ]
 
 _LOADED_WHEN_NAMED = {
+    "Agent": "agent",
     "Session": "engine.session",
     "Turn": "engine.turn",
     "find_tools": "builtins",
@@ -47,10 +51,13 @@ _LOADED_WHEN_NAMED = {
     "load_mcp_sync": "sources.mcp",
     "load": "sources",
     "read_result": "builtins",
+    "run_code": "builtins",
+    "run_plan": "builtins",
 }
 
 if TYPE_CHECKING:
-    from toolrail.builtins import find_tools, read_result
+    from toolrail.agent import Agent
+    from toolrail.builtins import find_tools, read_result, run_code, run_plan
     from toolrail.engine.session import Session
     from toolrail.engine.turn import Turn
     from toolrail.sources import load

@@ -63,6 +63,10 @@ class FunctionParameters(Parameters):
         self._takes_floats = any(p.annotation not in (str, int, bool) for p in signature.parameters)
         self._generates = "default_factory" in traits
         doubts = sorted({_DOUBTFUL_TEXT[trait] for trait in traits & _DOUBTFUL_TEXT.keys()})
+        for parameter in signature.parameters:
+            for mark in getattr(parameter.annotation, "__metadata__", ()):
+                if hasattr(mark, "for_parameter"):
+                    self.annotated += (mark.for_parameter(self._offered_name(parameter.name)),)
         self._doubtful = re.compile("|".join(doubts)).search if doubts else None
 
     def canonical(self, values: dict[str, Any]) -> bytes:
@@ -75,11 +79,14 @@ class FunctionParameters(Parameters):
     def _export(self) -> Json:
         schema = self._hints.json_schema()
         for name, text in docstrings.parameter_descriptions(self._docstring).items():
-            alias = getattr(self._hints.fields.get(name), "validation_alias", None)
-            described = schema["properties"].get(alias if isinstance(alias, str) else name)
+            described = schema["properties"].get(self._offered_name(name))
             if described is not None:
                 described.setdefault("description", text)
         return schema
+
+    def _offered_name(self, name: str) -> str:
+        alias = getattr(self._hints.fields.get(name), "validation_alias", None)
+        return alias if isinstance(alias, str) else name
 
     def _accept(self, data: Json, text: str) -> dict[str, Any] | None:
         if self._doubtful is not None and self._doubtful(text):

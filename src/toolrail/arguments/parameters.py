@@ -26,6 +26,9 @@ class LongJob(Exception):
 class Parameters(ABC):
     """What one tool accepts."""
 
+    annotated: tuple[Any, ...] = ()
+    """The policies that are written in its parameters' annotations."""
+
     def __init__(self, tool: "Tool[..., object]", signature: Signature, limits: Limits) -> None:
         self._limits = limits
         self._takes_floats = True

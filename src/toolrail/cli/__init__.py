@@ -4,7 +4,21 @@ from importlib import import_module
 
 import click
 
-COMMANDS = ("approvals", "call", "diff", "ledger", "lint", "list", "replay", "schemas")
+COMMANDS = (
+    "approvals",
+    "call",
+    "chat",
+    "diff",
+    "keys",
+    "ledger",
+    "lint",
+    "list",
+    "mcp-config",
+    "replay",
+    "run",
+    "schemas",
+    "serve",
+)
 
 
 class _LazyGroup(click.Group):
@@ -14,7 +28,8 @@ class _LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        command: click.Command = getattr(import_module(f"{__name__}.{cmd_name}"), cmd_name)
+        name = cmd_name.replace("-", "_")
+        command: click.Command = getattr(import_module(f"{__name__}.{name}"), name)
         return command
 
 

@@ -36,7 +36,7 @@ by_option = click.option(
 )
 
 
-def with_engine(show: Callable[[Any], list[str]]) -> Callable[..., Any]:
+def with_engine(show: Callable[[Any], list[str]], may_create: bool = False) -> Callable[..., Any]:
     """Make a command of `async (engine, **options)`. `show` puts what it returns into lines."""
 
     def decorate(command: Callable[..., Awaitable[Any]]) -> Any:
@@ -51,7 +51,7 @@ def with_engine(show: Callable[[Any], list[str]]) -> Callable[..., Any]:
                 options.pop(name) or outer.get(name) for name in ("store", "source", "as_json")
             )
             try:
-                outcome = asyncio.run(_use(_engine(store, source), command, options))
+                outcome = asyncio.run(_use(_engine(store, source, may_create), command, options))
             except (DefinitionError, OperatorError, StoreError) as error:
                 raise click.ClickException(one_line(error, None)) from error
             if as_json:
@@ -71,13 +71,14 @@ async def _use(engine: Engine, command: Callable[..., Awaitable[Any]], options: 
         await engine.aclose()
 
 
-def _engine(store: str | None, source: Path | None) -> Engine:
+def _engine(store: str | None, source: Path | None, may_create: bool = False) -> Engine:
     def choose_store(arguments: dict[str, Any]) -> None:
         url = store or arguments.get("store") or os.environ.get("TOOLRAIL_STORE")
         if not url:
             raise DefinitionError("Name the store with --store URL or $TOOLRAIL_STORE.")
         # Opening a mistyped path would make an empty store, and report that nothing waits.
-        if url.startswith("sqlite://") and not os.path.exists(path := path_of(url[9:])):
+        must_exist = url.startswith("sqlite://") and not may_create
+        if must_exist and not os.path.exists(path := path_of(url[9:])):
             raise DefinitionError(f"There is no store at {path}.")
         arguments["store"] = url
 

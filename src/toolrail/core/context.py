@@ -7,6 +7,7 @@ from typing import Any
 from toolrail.core.call import Call, Step
 from toolrail.core.caller import Caller
 from toolrail.core.events import Progress
+from toolrail.core.remembered import Remembered, checked_ttl, entry_name, offer
 
 
 class Context:
@@ -57,6 +58,25 @@ class Context:
             raise LookupError(f"There is no resource {name!r}. Pass Engine(resources={{...}}).")
         return self._call.resources(name)
 
+    def remember(
+        self,
+        name: str,
+        value: Any,
+        ttl: float | None = None,
+        private: bool = False,
+        priority: float = 0,
+    ) -> None:
+        """If this call succeeds, `{ctx_NAME}` stands for `value` in the session's later calls.
+
+        The other arguments are as for the policy `Remember`.
+        """
+        call = self._call
+        name, ttl, encoded = entry_name(name), checked_ttl(ttl), call.succeed(value)
+        if not encoded.ok:
+            raise ValueError(f"The entry {name!r} must be a value that JSON can hold.")
+        if call.origin.session_id is not None:
+            offer(call, Remembered(name, encoded.content, ttl, private, priority, call.attempts))
+
     def charge(self, cost: float) -> None:
         """Report what this call has cost, for budgets. Several reports add up."""
         if not 0 <= cost < math.inf:
@@ -74,3 +94,5 @@ class Context:
     ) -> None:
         """Report progress on the event stream. It never blocks, and works from a thread."""
         self._call.emit(Progress, message, done, total)
+        if listener := self._call.origin.on_progress:
+            listener(message, done, total)

@@ -16,6 +16,16 @@ class Limits:
     argument_depth: int = 100
     turn_calls: int = 256
     turn_bytes: int = 64 * MIB
+    plan_steps: int = 1000
+    """Also the most items that one step may fan out over."""
+    plan_calls: int = 10_000
+    trigger_depth: int = 5
+    code_calls: int = 256
+    code_seconds: float = 10.0
+    """How long a program may compute. The time that it waits for tools does not count."""
+    code_memory: int = 128 * MIB
+    code_output: int = MIB
+    """The characters of its value, and again of what it prints."""
     result_characters: int = 16_000
     """A longer result is cut by its structure before the model reads it."""
     threads_per_tool: int = 64

@@ -57,6 +57,9 @@ class Image:
 class Result:
     """One call's value or failure. `content` is the text for the model."""
 
+    files: tuple[Image, ...] = ()
+    """Audio and other data of a declared type, for a protocol that can carry it."""
+
     def __init__(
         self, name: str, call_id: str, arguments_json: str | None, value: Any, content: str
     ) -> None:

@@ -108,6 +108,9 @@ class Background:
     def __init__(self) -> None:
         self._futures: set[asyncio.Future[Any]] = set()
 
+    def count(self) -> int:
+        return len(self._futures)
+
     def keep(self, future: asyncio.Future[Any]) -> None:
         self._futures.add(future)
         future.add_done_callback(self._futures.discard)

@@ -8,7 +8,7 @@ from toolrail.core.call import Call, Finish, Handler, Policy
 from toolrail.core.errors import DefinitionError
 from toolrail.core.result import Result
 from toolrail.core.tool import Tool
-from toolrail.policies.base import After, BuiltIn, Host, LedgerSetting, Stage
+from toolrail.policies.base import RELATING, After, BuiltIn, Host, LedgerSetting, Stage
 from toolrail.policies.defaults import DEFAULTS
 
 Link = tuple[Stage, Policy]
@@ -32,7 +32,8 @@ def check_shape(policy: object, owner: str) -> None:
 
 def check_engine_wide(policy: object) -> None:
     check_shape(policy, "The engine")
-    if isinstance(policy, LedgerSetting) and not policy.engine_wide:
+    relates = isinstance(policy, BuiltIn) and policy.stage in RELATING
+    if relates or (isinstance(policy, LedgerSetting) and not policy.engine_wide):
         raise DefinitionError(
             f"{_kind(policy)} belongs to one tool. List it in that tool's policies."
         )
@@ -66,6 +67,22 @@ def choose(tool: Tool[..., Any], engine_wide: Sequence[object]) -> list[object]:
         for position, policy in enumerate((*inherited, *tool.policies))
     }
     return list(nearest.values())
+
+
+def implied(tools: Sequence[Tool[..., Any]], host: Host) -> dict[Tool[..., Any], list[object]]:
+    """For each tool that is related to another: the policies that it has without listing them."""
+    found: dict[Tool[..., Any], list[object]] = {}
+    for tool in tools:
+        annotated = host.parameters(tool).annotated
+        for policy in (*annotated, *tool.policies):
+            if not (isinstance(policy, BuiltIn) and policy.stage in RELATING):
+                continue
+            found.setdefault(tool, []).extend([policy] if policy in annotated else [])
+            for name, needed in () if policy.unfit(tool) else policy.implies(tool, host):
+                for other in host.versions_of(name):
+                    if needed not in found.setdefault(other, []):
+                        found[other].append(needed)
+    return found
 
 
 def has_dry_run(policies: Iterable[object]) -> bool:

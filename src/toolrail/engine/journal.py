@@ -12,6 +12,7 @@ from toolrail.core.result import Json, Result
 from toolrail.core.tasks import spawn
 from toolrail.engine import rollback
 from toolrail.engine.runtime import Runtime
+from toolrail.engine.scheduler import Step
 from toolrail.policies import ledger_answers
 from toolrail.store import ledger, turns
 from toolrail.store.records import TurnRecord
@@ -31,6 +32,8 @@ class PastCall(NamedTuple):
     code: str | None
     """The error code, or None if it succeeded."""
     content: str
+    seconds: float = 0.0
+    """How long the tool ran."""
 
 
 class Journal:
@@ -60,6 +63,7 @@ class Journal:
 
     async def leave(
         self,
+        steps: Sequence[Step],
         results: Sequence[Result],
         delivered: Collection[str],
         lost: Collection[str],
@@ -67,7 +71,7 @@ class Journal:
     ) -> list[str]:
         """Record a turn with writes as it goes to the model. Returns notes for the model."""
         runtime, terms = self._runtime, self._runtime.terms()
-        self._fill(results)
+        self._fill(steps, results)
         try:
             if runtime.owed.backlog:  # an outcome can be delivered only once it is on record
                 await runtime.owed.pay()
@@ -90,9 +94,9 @@ class Journal:
             self.record.conversation, False, ledger.lose, entry_ids, runtime.terms()
         )
 
-    def file(self, results: Sequence[Result]) -> None:
+    def file(self, steps: Sequence[Step], results: Sequence[Result]) -> None:
         """Record a turn without writes, and do not wait."""
-        self._fill(results)
+        self._fill(steps, results)
         runtime = self._runtime
         runtime.store.submit(
             self.record.conversation, False, turns.enter, self.record, runtime.terms()
@@ -128,12 +132,13 @@ class Journal:
             if ending.note:
                 await self._run(turns.add_notes, conversation, [ending.note], runtime.terms())
 
-    def _fill(self, results: Sequence[Result]) -> None:
+    def _fill(self, steps: Sequence[Step], results: Sequence[Result]) -> None:
         record, characters = self.record, 0
-        steps = record.steps = []
-        for result in results:
+        past = record.steps = []
+        for (_, call), result in zip(steps, results, strict=False):
             error, arguments, content = result.error, result.arguments_json, result.content
-            steps.append((result.call_id, result.name, arguments, error and error.code, content))
+            code = error and error.code
+            past.append((result.call_id, result.name, arguments, code, content, call.seconds))
             characters += len(content) + len(arguments or "")
         record.characters += characters
 

@@ -3,13 +3,14 @@
 import asyncio
 import threading
 import time
+from collections import Counter
 from collections.abc import Awaitable, Callable, Coroutine, Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from toolrail.arguments import Parameters, compile_parameters
 from toolrail.core import faults
-from toolrail.core.call import Call, Origin
+from toolrail.core.call import Call, Origin, Policy
 from toolrail.core.caller import Caller
 from toolrail.core.clock import Clock
 from toolrail.core.errors import DefinitionError, Refusal, StoreError
@@ -27,8 +28,10 @@ from toolrail.store import open_store
 
 if TYPE_CHECKING:
     from toolrail.engine.finder import Finder
+    from toolrail.engine.relations import Relations
     from toolrail.engine.repeats import Repeats
     from toolrail.engine.versions import Versions
+    from toolrail.policies.trigger import Trigger
     from toolrail.store.base import Store
     from toolrail.store.ledger import Terms
     from toolrail.store.owed import Owed
@@ -36,6 +39,8 @@ if TYPE_CHECKING:
     from toolrail.store.redis.link import Link
 
 T = TypeVar("T")
+Route.waits = Route.contains = False  # TEMP
+Call.seconds, Call.secrets, Origin.connected = 0.0, (), True  # TEMP
 
 POLL_SECONDS = 0.005
 STRAGGLER_SECONDS = 1.0
@@ -62,21 +67,13 @@ class Runtime:
         self.repeats: dict[str, Repeats] = {}
         self._lock = threading.RLock()
         self._shared: dict[Hashable, Any] = {}
+        self._lasting: dict[Hashable, Any] = {}
+        self._claimed: Counter[Hashable] = Counter()
         self._closers: list[Callable[[], Awaitable[object]]] = []
         for policy in policies:
             chain.check_engine_wide(policy)
         chain.check_no_repeats(policies, "The engine")
         self.policies = policies
-        listed = _as_tools(tools)
-        self.versions: Versions | None = None
-        if versioned := [tool for tool in listed if tool.version is not None]:
-            from toolrail.engine import versions
-
-            self.versions = versions.Versions(versioned, self)
-        self.tools: Mapping[str, Tool[..., Any]] = {
-            tool.name: tool if tool.version is None else self.versions_of(tool.name)[-1]
-            for tool in listed
-        }
         if store is not None:
             self.store = open_store(store, clock)
         self.redis: Link | None = None
@@ -92,17 +89,35 @@ class Runtime:
 
             self.resources = Resources(resources, clock)
             self.on_close(self.resources.aclose)
+        self.install(tools)
+
+    def install(self, tools: Iterable[Callable[..., Any]]) -> None:
+        """Compile the tools. Whatever depends on which tools there are is set here."""
+        listed = _as_tools(tools)
+        self.versions: Versions | None = None
+        if versioned := [tool for tool in listed if tool.version is not None]:
+            from toolrail.engine import versions
+
+            self.versions = versions.Versions(versioned, self)
+        self.tools: Mapping[str, Tool[..., Any]] = {
+            tool.name: tool if tool.version is None else self.versions_of(tool.name)[-1]
+            for tool in listed
+        }
         self.undoable: dict[Tool[..., Any] | None, Route] = {}
         """The route of each tool's undo step."""
         self.can_pause = False
         """A turn can leave an approval or a transaction for a later one to hear of."""
-        routes = {tool: self._compile(tool, policies) for tool in listed}
+        implied = chain.implied(listed, self)
+        routes = {tool: self._compile(tool, implied.get(tool, [])) for tool in listed}
+        if implied:
+            self.relations.mark(routes.values())
         self.catalog = Catalog([routes[tool] for tool in self.tools.values()])
         if self.versions is not None:
             self.versions.routes = routes
 
-    def _compile(self, tool: Tool[..., Any], engine_wide: Sequence[object]) -> Route:
-        policies, parameters = chain.choose(tool, engine_wide), self.parameters(tool)
+    def _compile(self, tool: Tool[..., Any], implied: list[object]) -> Route:
+        engine_wide = self.policies
+        policies, parameters = implied + chain.choose(tool, engine_wide), self.parameters(tool)
         for policy in policies:
             if isinstance(policy, LedgerSetting):
                 self.can_pause = True
@@ -121,6 +136,17 @@ class Runtime:
         from toolrail.engine.finder import Finder
 
         return self.shared(Finder, lambda: Finder(self))
+
+    @property
+    def relations(self) -> "Relations":
+        from toolrail.engine.relations import Relations
+
+        return self.shared(Relations, lambda: Relations(self))
+
+    def firing(self, trigger: "Trigger") -> Policy:
+        from toolrail.engine.triggers import Firing
+
+        return Firing(trigger, self)
 
     @cached_property
     def owed(self) -> "Owed":
@@ -173,6 +199,12 @@ class Runtime:
             if key not in self._shared:
                 self._shared[key] = make()
             found: T = self._shared[key]
+        return found
+
+    def lasting(self, key: Hashable, make: Callable[[], T]) -> T:
+        with self._lock:
+            self._claimed[key] += 1
+            found: T = self._lasting.setdefault((key, self._claimed[key]), make())
         return found
 
     def on_close(self, close: Callable[[], Awaitable[object]]) -> None:

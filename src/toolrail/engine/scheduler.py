@@ -1,10 +1,11 @@
-"""Runs a turn's calls so that the outcome is that of running them one by one.
+"""Runs the calls of a turn or a plan so that the outcome is that of running them one by one.
 
-Reads overlap. A write waits for all before it and holds all after it.
+Reads overlap. A write waits for all before it and holds all after it. A read that needs
+others starts the moment that they have ended.
 """
 
 import asyncio
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from typing import Any
 
 from toolrail.core.call import Call
@@ -17,14 +18,31 @@ from toolrail.engine.route import Route
 
 Step = tuple[Route | NoRoute, Call]
 
-Gate = Callable[[Step, Sequence[Result]], Result | None]
+Check = Callable[[Step, Sequence[Result]], Result | None]
 """Given the results that a step had to wait for, it may answer in place of running the step."""
+
+
+class Job:
+    """Stands in for a step's route, where the step may have to wait for others."""
+
+    call: Call
+    ordered: bool
+    steppable: bool
+    needs: Sequence["Job"] = ()
+    result: Result | None
+    unlocks: list["Job"]
+    waiting = 0
+
+    async def run(self, call: Call) -> Result:
+        """It also sets `result`."""
+        raise NotImplementedError
 
 
 class Scheduler:
     def __init__(self) -> None:
         self._running: dict[Call, asyncio.Task[Result]] = {}
         self._dropped: list[asyncio.Task[Result]] = []
+        self._branches: list[asyncio.Task[None]] = []
 
     def start_early(self, step: Step) -> None:
         """Start a read whose turn is still arriving."""
@@ -39,7 +57,26 @@ class Scheduler:
             task.cancel()
             self._dropped.append(task)
 
-    async def run(self, steps: Sequence[Step], gate: Gate | None) -> list[Result]:
+    def take(self, call: Call) -> asyncio.Task[Result] | None:
+        """Hand an early start over to a job. It is cancelled unless the job has awaited it."""
+        if task := self._running.pop(call, None):
+            self._dropped.append(task)
+        return task
+
+    async def run_jobs(self, jobs: Sequence[Job]) -> None:
+        """Each is listed after those that it needs."""
+        try:
+            await self._run([(job, job.call) for job in jobs], None, self._flow)
+        except BaseException:
+            await self.cancel()
+            raise
+
+    def run(self, steps: Sequence[Step], check: Check | None) -> Awaitable[list[Result]]:
+        return self._run(steps, check, self._overlap)
+
+    async def _run(
+        self, steps: Sequence[Any], check: Check | None, overlap: Callable[..., Awaitable[None]]
+    ) -> list[Result]:
         results: list[Result] = []
         reads: list[Step] = []
         for step in steps:
@@ -48,26 +85,57 @@ class Scheduler:
                 reads.append(step)
                 continue
             if reads:
-                await self._overlap(reads, gate, results)
+                await overlap(reads, check, results)
                 reads = []
-            results.append(self._stopped(step, gate, results) or await route.run(call))
+            results.append(self._stopped(step, check, results) or await route.run(call))
         if reads:
-            await self._overlap(reads, gate, results)
+            await overlap(reads, check, results)
         if self._dropped:
             await self.cancel()
         return results
 
     async def cancel(self) -> None:
-        await stop([*self._running.values(), *self._dropped])
+        await stop([*self._running.values(), *self._dropped, *self._branches])
 
-    def _stopped(self, step: Step, gate: Gate | None, earlier: list[Result]) -> Result | None:
-        answer = gate(step, earlier) if gate else None
+    async def _flow(self, steps: list[tuple[Job, Call]], *_: object) -> None:
+        """Run reads that may need each other."""
+        for job, _call in steps:
+            for needed in job.needs:
+                if needed.result is None:
+                    needed.unlocks.append(job)
+                    job.waiting += 1
+        await self._start([job for job, _call in steps if not job.waiting])
+        for branch in self._branches:  # which grows meanwhile
+            await branch
+        self._branches.clear()
+
+    async def _start(self, jobs: list[Job]) -> None:
+        steps: list[Any] = [(_Lead(job, self) if job.unlocks else job, job.call) for job in jobs]
+        await self._overlap(steps, None, [])
+
+    async def lead(self, job: Job) -> Result:
+        """Run a job and, in the same task, a chain of those that it unlocks."""
+        while True:
+            result, ready = await job.run(job.call), []
+            for follower in job.unlocks:
+                follower.waiting -= 1
+                if not follower.waiting:
+                    ready.append(follower)
+            if len(ready) != 1:
+                break
+            job = ready[0]
+        if ready:  # Not eagerly, or a deep graph of quick tools would overflow the stack.
+            self._branches.append(asyncio.Task(self._start(ready)))
+        return result
+
+    def _stopped(self, step: Step, check: Check | None, earlier: list[Result]) -> Result | None:
+        answer = check(step, earlier) if check else None
         if answer is not None:
             self.drop(step[1])
             step[1].emit(Done, answer)
         return answer
 
-    async def _overlap(self, steps: list[Step], gate: Gate | None, earlier: list[Result]) -> None:
+    async def _overlap(self, steps: list[Step], check: Check | None, earlier: list[Result]) -> None:
         """Run reads together, and add their results to `earlier`."""
         running = self._running
         results: dict[Call, Result] = {}
@@ -75,7 +143,7 @@ class Scheduler:
         try:
             for step in steps:
                 route, call = step
-                if gate and (answer := self._stopped(step, gate, earlier)):
+                if check and (answer := self._stopped(step, check, earlier)):
                     results[call] = answer
                 elif call in running:
                     continue
@@ -106,3 +174,10 @@ class Scheduler:
                 running[call] = eager.in_task(coroutine, None)
         for _, call in steps:
             earlier.append(results.get(call) or await running[call])
+
+
+class _Lead:
+    steppable = False  # what follows it may not be
+
+    def __init__(self, job: Job, scheduler: Scheduler) -> None:
+        self.run = lambda call: scheduler.lead(job)

@@ -8,10 +8,11 @@ from toolrail.core import runs
 from toolrail.core.call import Origin
 from toolrail.core.caller import Caller
 from toolrail.core.errors import StoreError
+from toolrail.core.remembered import Remembered
 from toolrail.core.result import Json
 from toolrail.core.subscriptions import EventStream
 from toolrail.dialects import Dialect, Reader
-from toolrail.engine.bridge import sync_version
+from toolrail.engine.bridge import run_sync, sync_version
 from toolrail.engine.intake import Intake
 from toolrail.engine.journal import Journal, PastCall
 from toolrail.engine.runtime import Runtime
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
     from toolrail.engine.block import Transaction
     from toolrail.engine.deltas import Delta
     from toolrail.engine.pins import Pins
+    from toolrail.engine.state import State
     from toolrail.routing import Match
 
 
@@ -135,22 +137,40 @@ class Session:
                 turn = WriteTurn(runtime, origin, reader, builder, steps, id, atomic, block)
                 return await self._run(turn, outage)
             over = intake.too_large or builder.repeats.stops or builder.is_too_many(len(steps))
-            results = await builder.scheduler.run(steps, builder.over_limit if over else None)
+            results = await builder.run(steps, builder.over_limit if over else None)
         except BaseException:
             await builder.scheduler.cancel()
             raise
         if origin.dry_run or (steps and steps[0][0].dry_run and all(r.dry_run for r, _ in steps)):
-            return Turn(results, reader.messages(results), reader.text, [], [], reader.error)
+            return Turn(
+                results,
+                reader.messages(results),
+                reader.text,
+                [],
+                [],
+                reader.error,
+                reader.usage,
+                reader.truncated,
+            )
         notes = builder.repeats.review(reader, steps, results)
+        if Remembered in builder.state.shared:
+            notes += await builder.publish(steps, results)
         # Its identity matters only so that an old turn, handed in again, drops no paused one.
         id = self._identify(reader, turn_id) if runtime.can_pause else None
         journal = Journal(runtime, origin, reader.dialect, id)
-        journal.file(results)
+        journal.file(steps, results)
         expects_news = runtime.can_pause or (pins is not None and pins.has_news)
         if expects_news:
             notes += await journal.news(transaction_id)
         return Turn(
-            results, with_notes(reader, results, notes), reader.text, [], notes, reader.error
+            results,
+            with_notes(reader, results, notes),
+            reader.text,
+            [],
+            notes,
+            reader.error,
+            reader.usage,
+            reader.truncated,
         )
 
     async def resume(self) -> Turn:
@@ -197,6 +217,32 @@ class Session:
         records = await self._runtime.store.run(conversation, False, turns.all_turns, conversation)
         return [PastCall(*step) for record in records for step in record.steps]
 
+    async def state(self) -> "State":
+        """The session's caller, steps and context entries. Raises StoreError."""
+        from toolrail.engine import state
+
+        return await state.read(self._runtime, self._origin)
+
+    async def remember(
+        self, name: str, value: Any, ttl: float | None = None, *, private: bool = False
+    ) -> None:
+        """Make `{ctx_NAME}` stand for `value` in the session's later calls."""
+        from toolrail.engine import state
+
+        await state.remember(self._runtime, self._origin, name, value, ttl, private)
+
+    def state_prompt(self) -> str:
+        """Tells the model what it can refer to. Empty if there is nothing to tell."""
+        return run_sync(self.state_prompt_async(), self._runtime)
+
+    async def state_prompt_async(self) -> str:
+        """`state_prompt` for an event loop, which goes on while the store is read."""
+        from toolrail.engine import state
+
+        return await state.prompt(self._runtime, self._origin)
+
+    state_sync = sync_version(state)
+    remember_sync = sync_version(remember)
     select_sync = sync_version(select)
     respond_sync = sync_version(respond)
     resume_sync = sync_version(resume)

@@ -1,6 +1,8 @@
 """Turns what the model sent into steps, and starts reads while the stream is still arriving."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Sequence
+
+from jiter import to_json
 
 from toolrail.arguments import parse
 from toolrail.arguments.parameters import LONG_TEXT
@@ -11,10 +13,11 @@ from toolrail.core.result import Result
 from toolrail.dialects import ModelCall
 from toolrail.engine.repeats import Repeats
 from toolrail.engine.runtime import Runtime
-from toolrail.engine.scheduler import Scheduler, Step
+from toolrail.engine.scheduler import Check, Scheduler, Step
 
 EARLY_STARTS = 2
 """A call that keeps changing waits for the end of the stream after this many starts."""
+REFERENCE_START = "{ctx_"
 JSON_SPACE = " \t\r\n"
 
 
@@ -26,6 +29,8 @@ class Steps:
         self.too_large: str | None = None
         """Why the whole turn is refused, if it is."""
         self.has_write = False
+        self.is_linked = False
+        """Its calls may depend on each other, or on the session's entries."""
         self.max_calls: int | None = None
         self.repeats = Repeats.of(runtime, origin.conversation)
         self._runtime = runtime
@@ -49,6 +54,8 @@ class Steps:
                 if catalog.has(sent.name) or not sent.whole:
                     return  # a write, or a name that may yet grow into one
                 continue
+            if catalog.find(sent.name).waits or self.may_refer(sent.arguments):
+                continue
             if starts < EARLY_STARTS and (sent.whole or self._is_mendable(position, calls)):
                 if step is not None:
                     self.scheduler.drop(step[1])
@@ -70,6 +77,32 @@ class Steps:
                 else:
                     self.scheduler.drop(early[1])
         return steps
+
+    def run(self, steps: Sequence[Step], check: Check | None) -> Awaitable[list[Result]]:
+        if not self.is_linked:
+            return self.scheduler.run(steps, check)
+        from toolrail.engine.linked import LinkedTurn
+
+        return LinkedTurn(self._runtime, self._origin, self, check).run(steps)
+
+    async def publish(self, steps: Sequence[Step], results: Sequence[Result]) -> list[str]:
+        """Keep the entries that the calls have offered. Returns notes for the model."""
+        from toolrail.policies.published import Published
+
+        published = Published.of(self.state)
+        for (_, call), result in zip(steps, results, strict=True):
+            published.add(call, result, (call.position,))
+        await published.save(self._origin, self._runtime)
+        return published.conflicts()
+
+    @staticmethod
+    def may_refer(arguments: object) -> bool:
+        if isinstance(arguments, str):
+            return REFERENCE_START in arguments
+        try:
+            return REFERENCE_START.encode() in to_json(arguments)
+        except (TypeError, ValueError, RecursionError):
+            return True  # a closer look will tell
 
     def is_too_many(self, calls: int) -> bool:
         most = self.max_calls
@@ -102,7 +135,13 @@ class Steps:
         route = self.catalog.find(sent.name)
         if self._origin.dry_run:
             route = route.dry
-        call = Call(sent.id, sent.name, route.tool, sent.arguments, self._origin)
+        arguments = sent.arguments
+        if route.waits:
+            self.is_linked = True
+            route = self._runtime.relations.narrowed(route, arguments, self.catalog)
+        elif REFERENCE_START in arguments if type(arguments) is str else self.may_refer(arguments):
+            self.is_linked = True
+        call = Call(sent.id, sent.name, route.tool, arguments, self._origin)
         call.turn, call.position = self.state, position
         if sent.cut:
             call.cut = True

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from toolrail.core.result import Json, Result
-from toolrail.dialects import Reader
+from toolrail.dialects import Reader, Usage
 from toolrail.engine.approvals import ApprovalRequest
 from toolrail.results.data import dump
 
@@ -23,6 +23,10 @@ class Turn:
     """News of approvals and rollbacks. It is in `messages` too."""
     error: str | None = None
     """Why the response broke off, if it did. None of its writes has run."""
+    usage: Usage | None = None
+    """The tokens that the provider reported."""
+    truncated: bool = False
+    """The model was stopped before it had finished."""
 
 
 def with_notes(reader: Reader, results: Sequence[Result], notes: Sequence[str]) -> list[Json]:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 _MODULES = {
     "Adaptive": "adaptive",
+    "After": "source",
     "Ambiguous": "resolve",
     "Approval": "approval",
     "Breaker": "breaker",
@@ -13,6 +14,7 @@ _MODULES = {
     "Check": "check",
     "Concurrency": "concurrency",
     "Cost": "budget",
+    "Covers": "covers",
     "Debug": "debug",
     "DryRun": "dry_run",
     "Fallback": "fallback",
@@ -21,12 +23,15 @@ _MODULES = {
     "Once": "once",
     "RateLimit": "rate_limit",
     "Reconcile": "reconcile",
+    "Remember": "remember",
     "Repair": "repair",
     "Resolve": "resolve",
     "Retry": "retry",
     "Rule": "rule",
     "RunningMean": "check",
     "Shape": "shape",
+    "Source": "source",
+    "Trigger": "trigger",
     "Undo": "undo",
 }
 
@@ -43,6 +48,7 @@ if TYPE_CHECKING:
     from toolrail.policies.check import Check as Check
     from toolrail.policies.check import RunningMean as RunningMean
     from toolrail.policies.concurrency import Concurrency as Concurrency
+    from toolrail.policies.covers import Covers as Covers
     from toolrail.policies.debug import Debug as Debug
     from toolrail.policies.dry_run import DryRun as DryRun
     from toolrail.policies.fallback import Fallback as Fallback
@@ -50,12 +56,16 @@ if TYPE_CHECKING:
     from toolrail.policies.once import Once as Once
     from toolrail.policies.rate_limit import RateLimit as RateLimit
     from toolrail.policies.reconcile import Reconcile as Reconcile
+    from toolrail.policies.remember import Remember as Remember
     from toolrail.policies.repair import Repair as Repair
     from toolrail.policies.resolve import Ambiguous as Ambiguous
     from toolrail.policies.resolve import Resolve as Resolve
     from toolrail.policies.retry import Retry as Retry
     from toolrail.policies.rule import Rule as Rule
     from toolrail.policies.shape import Shape as Shape
+    from toolrail.policies.source import After as After
+    from toolrail.policies.source import Source as Source
+    from toolrail.policies.trigger import Trigger as Trigger
     from toolrail.policies.undo import Undo as Undo
 else:
 

@@ -1,8 +1,8 @@
 """How a built-in policy takes its place in a tool's chain."""
 
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Hashable, Iterable, Mapping, Sequence
 from enum import IntEnum, auto
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeVar
 
 from toolrail.arguments import Parameters
 from toolrail.core.call import Call, Finish, Handler, Origin, Policy
@@ -11,10 +11,13 @@ from toolrail.core.tool import Tool
 from toolrail.runners.base import RunnerHost
 
 if TYPE_CHECKING:
+    from toolrail.policies.trigger import Trigger
     from toolrail.store.base import Store
     from toolrail.store.ledger import Terms
     from toolrail.store.owed import Owed
     from toolrail.store.redis.link import Link
+
+T = TypeVar("T")
 
 UNDO_CONTEXT = "<context>"
 """The keyword under which an undo step gets its Context. No parameter can have this name."""
@@ -28,22 +31,31 @@ class Stage(IntEnum):
     DELIVERY = auto()
     RESOURCES = auto()
     SHAPE = auto()  # this far out, so that cached, replayed and substituted values are shaped too
+    TRIGGER = auto()
+    PUBLISH = auto()
     REPLAY = auto()
     REPAIR = auto()
     FLATTEN = auto()
     RESOLVE = auto()
+    SOURCE = auto()
     VALIDATE = auto()
     RULE = auto()
     CUSTOM = auto()
+    CONTAIN = auto()
     LEDGER = auto()
     CACHE = auto()
     FALLBACK = auto()
+    MERGE = auto()
     BUDGET = auto()
     RETRY = auto()
     BREAKER = auto()
     RATE_LIMIT = auto()
     CONCURRENCY = auto()
     CHECK = auto()
+
+
+RELATING = frozenset({Stage.TRIGGER, Stage.PUBLISH, Stage.SOURCE, Stage.CONTAIN, Stage.MERGE})
+"""The stages of policies that tie one tool's calls to another's."""
 
 
 class Host(RunnerHost, Protocol):
@@ -55,6 +67,9 @@ class Host(RunnerHost, Protocol):
     """Set if limits, breakers, budgets and caches are shared with other replicas."""
     writing: set[Call]
     """The writes under way, which the engine waits for when it closes."""
+
+    def lasting(self, key: Hashable, make: Callable[[], T]) -> T:
+        """New state for each who asks, unless the engine before a reload has some by this key."""
 
     def versions_of(self, name: str) -> Sequence[Tool[..., Any]]:
         """Every tool of this name, oldest first."""
@@ -85,6 +100,8 @@ class Host(RunnerHost, Protocol):
         self, name: str, arguments: object, origin: Origin, *, parent: Call
     ) -> Awaitable[Result]:
         """Make a call that takes the whole path, as the same caller. Its result is not cut."""
+
+    def firing(self, trigger: "Trigger") -> Policy: ...
 
 
 class After:
@@ -120,9 +137,36 @@ class BuiltIn:
         """The parameters as the model is shown them."""
         return schema
 
+    def implies(self, tool: Tool[..., Any], host: Host) -> Iterable[tuple[str, "BuiltIn"]]:
+        """The policies that other tools, by name, need because `tool` has this one."""
+        return ()
+
     def attach(self, tool: Tool[..., Any], host: Host) -> Policy | None:
         """The policy for one tool of one engine, or None if it has nothing to do there."""
         raise NotImplementedError
+
+
+class Container(BuiltIn):
+    """Answers a call by making others, so nothing further in applies: no slot, entry or timeout."""
+
+    stage = Stage.CONTAIN
+
+    def tools_named(self, arguments: Json, known: Iterable[str]) -> Iterable[str] | None:
+        """The tools that a call with these unchecked arguments may use. None if it is unclear."""
+        raise NotImplementedError
+
+    def describe(self, offered: Mapping[str, Any], host: Host) -> str:
+        """What to add to its description, given the routes that are offered beside it."""
+        return ""
+
+
+def container_of(tool: Tool[..., Any]) -> Container | None:
+    return next((policy for policy in tool.policies if isinstance(policy, Container)), None)
+
+
+def runs_others(tool: Tool[..., Any]) -> bool:
+    """Whatever its own effect, its calls may lead to writes."""
+    return any(getattr(p, "stage", None) in (Stage.CONTAIN, Stage.TRIGGER) for p in tool.policies)
 
 
 def when_settled(tool_name: str, host: Host) -> list[Callable[[], None]]:

@@ -10,6 +10,7 @@ from toolrail.runners import attempt
 from toolrail.store.records import ApprovalRecord, Entry
 
 ARGUMENTS_SHOWN = 2000
+KEY_REUSED = "its key has been used with other arguments. Use a new key."
 ON_PURPOSE = "To do it twice on purpose, call it again in your next turn."
 
 
@@ -106,7 +107,7 @@ def once_taken(call: Call, entry: Entry, fingerprint: str, earlier: Result | Non
 
 
 def key_reused(call: Call) -> Result:
-    return call.refuse("duplicate", "its key has been used with other arguments. Use a new key.")
+    return call.refuse("duplicate", KEY_REUSED)
 
 
 def closed(call: Call) -> Result:

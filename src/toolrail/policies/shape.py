@@ -76,7 +76,12 @@ class Shape(BuiltIn):
 
         def shape(call: Call, result: Result) -> Result | Awaitable[Result]:
             if len(result.content) <= limit and not (
-                listed or result.notes or result.images or result.degraded or result.earlier
+                listed
+                or result.notes
+                or result.images
+                or result.degraded
+                or result.earlier
+                or call.private
             ):
                 return result
             from toolrail.policies.shaping import Shaper
@@ -98,6 +103,8 @@ def answers_for_itself(tool: Tool[..., Any]) -> bool:
 
 
 DEFAULT_SHAPE = Shape()
+WITHHELD = Shape()
+"""Among a tool's shapes: its whole result is private."""
 OWN_ANSWER = Shape()
 """Marks a built-in tool whose result is the engine's own."""
 READS_BACK = Shape()

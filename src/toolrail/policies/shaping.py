@@ -13,16 +13,25 @@ from toolrail.core.context import Context
 from toolrail.core.result import Failure, Image, Result
 from toolrail.policies.base import Host
 from toolrail.policies.keeping import JSON, Whole, keep
-from toolrail.policies.shape import LEAST_CHARACTERS, READS_BACK, Shape, shapes_of
+from toolrail.policies.shape import LEAST_CHARACTERS, READS_BACK, WITHHELD, Shape, shapes_of
 from toolrail.results import paths
 from toolrail.results.cut import limit_items
 from toolrail.results.data import dump, parse
 from toolrail.results.encode import encode
 from toolrail.results.envelope import Envelope, clip
-from toolrail.results.media import HANDLE, Attachment, is_sendable, new_handle, rename_handles
+from toolrail.results.masks import masked
+from toolrail.results.media import (
+    HANDLE,
+    Attachment,
+    is_file,
+    is_sendable,
+    new_handle,
+    rename_handles,
+)
 from toolrail.results.summary import fill_template
 
 EARLIER = "\nThe earlier call's result: "
+WITHHELD_TEXT = '"It succeeded. The result is private."'
 SUMMARY_SECONDS = 30.0
 MAX_ATTACHMENTS = 100
 """Any more would push a session's other kept values out."""
@@ -37,6 +46,7 @@ class Shaper:
 
         self.room = nearest("max_characters").max_characters or host.limits.result_characters
         self._host = host
+        self._is_withheld = WITHHELD in shapes
         self._hidden = [paths.split(path) for shape in shapes for path in shape.hidden]
         self._key_fields = [paths.split(path) for shape in shapes for path in shape.key_fields]
         self._fields = [paths.split(path) for path in nearest("fields").fields]
@@ -47,8 +57,12 @@ class Shaper:
 
     async def shape(self, call: Call, result: Result, room: int) -> Result:
         """The result may be shared with other calls, so it is copied, never changed."""
+        if call.private:
+            result = masked(_without_quotes(call, result), call.secrets)
         if result.error is not None:
             return await self._shape_failure(call, result, result.error, room)
+        if self._is_withheld:
+            return result.replace(content=WITHHELD_TEXT, images=())
         whole = _Text(result.content)
         if hidden := self._hidden + self._hidden_by_maker(call, result):
             paths.remove(whole.data, hidden)
@@ -60,8 +74,12 @@ class Shaper:
             text, images = await self._keep_attachments(call, whole.text, result.images)
             whole = _Text(text)
         content = await self._content(call, whole, Envelope(room, result.degraded, result.notes))
-        shown = (i for i in images if not isinstance(i, Attachment) or i.handle in content)
-        return result.replace(content=content, images=tuple(shown)[:MAX_IMAGES])
+        shown = [i for i in images if not isinstance(i, Attachment) or i.handle in content]
+        return result.replace(
+            content=content,
+            images=tuple(filter(is_sendable, shown))[:MAX_IMAGES],
+            files=tuple(filter(is_file, shown))[:MAX_IMAGES],
+        )
 
     def _hidden_by_maker(self, call: Call, result: Result) -> list[paths.Steps]:
         """What another version hid stays hidden when its stored result is shown again."""
@@ -118,7 +136,7 @@ class Shaper:
     async def _keep_attachments(
         self, call: Call, text: str, images: Sequence[Image]
     ) -> tuple[str, list[Image]]:
-        """Returns the text with this call's handles, and the images that may be sent."""
+        """Returns the text with this call's handles, and the attachments that it names."""
         visible = set(HANDLE.findall(text))
         written = [i for i in images if isinstance(i, Attachment) and i.handle in visible]
         taken = {each.handle: each.take() for each in written[:MAX_ATTACHMENTS]}
@@ -130,7 +148,7 @@ class Shaper:
             sendable += taken.values()
         else:
             sendable += [Image(each.data, each.media_type) for each in taken.values()]
-        return rename_handles(text, names), list(filter(is_sendable, sendable))
+        return rename_handles(text, names), sendable
 
     async def _shape_failure(self, call: Call, result: Result, error: Failure, room: int) -> Result:
         # A user's policy may have written content of its own.
@@ -158,6 +176,23 @@ class Shaper:
         steps = field.split(".")
         path = tuple(0 if step.isdecimal() else step for step in steps)
         return ".".join(steps[: len(paths.outside(path, self._hidden))])
+
+
+def _without_quotes(call: Call, result: Result) -> Result:
+    """A check quotes the values and keys that it refuses, and may cut or convert them."""
+    error = result.error
+    if error is None or error.code != "invalid_arguments":
+        return result
+    at_fault = [field.split(".")[0] for field in error.fields]
+    private = [name for name in call.private if name in at_fault or not at_fault]
+    if not private:
+        return result
+    names = tuple(dict.fromkeys(at_fault or private))
+    reason = (
+        f"these arguments do not fit its parameters: {', '.join(names)}. A private value is among "
+        "them, so no more can be said."
+    )
+    return call.refuse("invalid_arguments", reason, fields=names)
 
 
 class _Text:

@@ -6,6 +6,7 @@ from itertools import islice
 from os.path import commonprefix
 from typing import Any
 
+from toolrail.core.call import Call
 from toolrail.core.result import Result
 from toolrail.results.data import dump
 from toolrail.results.references import exact
@@ -84,3 +85,9 @@ def _leaves(value: Any) -> Iterator[Any]:
             yield from _leaves(item)
     elif value is not None and type(value) is not bool:
         yield value
+
+
+def with_private(call: Call, argument: str, label: str, value: Any) -> None:
+    """Note that an argument holds a private value, for which the model is shown `label`."""
+    call.private += (argument,)
+    call.secrets += ((label, value),)

@@ -57,6 +57,11 @@ def is_sendable(image: Image) -> bool:
     return image.media_type.startswith("image/") and len(image.data) <= MAX_IMAGE_BYTES
 
 
+def is_file(item: Image) -> bool:
+    known = item.media_type != BINARY and not item.media_type.startswith("image/")
+    return known and len(item.data) <= MAX_IMAGE_BYTES
+
+
 def with_bytes(data: Any, images: Iterable[Image]) -> Any:
     """JSON data with what each placeholder stands for back in its place."""
     sources = {each.handle: each.source for each in images if isinstance(each, Attachment)}

@@ -63,6 +63,15 @@ class ReturnType:
                 return {"$defs": whole.get("$defs", {}), **whole["properties"][_NAME]}
         return None
 
+    @property
+    def written_schema(self) -> Json | None:
+        """The same for a value as it is written: with computed fields, without excluded ones."""
+        if self._hints is not None:
+            with suppress(Exception):
+                whole = self._hints.adapter.json_schema(mode="serialization")
+                return {"$defs": whole.get("$defs", {}), **whole["properties"][_NAME]}
+        return None
+
     @cached_property
     def sure_classes(self) -> tuple[type, ...]:
         """Every instance of these fits, and needs no closer look."""

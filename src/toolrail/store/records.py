@@ -266,6 +266,19 @@ class ExchangeRecord(Record):
         return self.characters
 
 
+@dataclass(slots=True)
+class KeyRecord(Record):
+    """An API key of the gateway. Its id is a digest of the secret."""
+
+    TABLE = "keys"
+    INDEXES = ("listing",)
+
+    listing: str
+    name: str
+    caller_id: str
+    scopes: list[str]
+
+
 KINDS: tuple[type[Record], ...] = (
     Entry,
     ApprovalRecord,
@@ -273,6 +286,7 @@ KINDS: tuple[type[Record], ...] = (
     SessionRecord,
     TurnRecord,
     Kept,
+    KeyRecord,
     ChatRecord,
     ExchangeRecord,
     ContextEntry,

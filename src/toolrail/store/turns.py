@@ -112,17 +112,22 @@ def all_turns(tx: Transaction, conversation: str) -> list[TurnRecord]:
 def has_news(tx: Transaction, conversation: str, current: str | None) -> bool:
     session = tx.get(SessionRecord, conversation)
     return session is not None and bool(
-        session.notes or session.awaited or session.transaction not in (None, current)
+        session.notes or session.awaited or _is_another(session.transaction, current)
     )
 
 
 def left_behind(tx: Transaction, conversation: str, current: str | None) -> str | None:
     """The transaction that the session has talked past, or whose rollback was cut short."""
     session = tx.get(SessionRecord, conversation)
-    if session is None or session.transaction in (None, current):
+    if session is None or not _is_another(session.transaction, current):
         return None
     record = tx.get(TransactionRecord, session.transaction or "")
     if record is None or (record.state != "paused" and tx.is_alive(record.holder)):
         return None
     # Nothing shows whether a block whose process died had done all its work, so it stays.
     return None if record.spans_turns and record.state == "open" else record.id
+
+
+def _is_another(transaction: str | None, current: str | None) -> bool:
+    """The id of an atomic plan's transaction is that of its turn, a dot, and more."""
+    return transaction is not None and transaction.partition(".")[0] != current

@@ -17,7 +17,10 @@ from toolrail.core import faults
 from toolrail.core.call import Call, Step
 from toolrail.core.context import Context
 from toolrail.core.errors import ToolError
+from toolrail.core.remembered import checked_ttl, entry_name
 from toolrail.core.result import Json
+from toolrail.results.data import parse
+from toolrail.results.encode import encode
 from toolrail.runners.base import Runner
 from toolrail.runners.process import messages
 from toolrail.runners.process.messages import Facts, Prepare, Raised, Report
@@ -154,6 +157,17 @@ class _Context(Context):
         raise RuntimeError(
             f"The resource {name!r} stays in the engine's process. Open one in the tool's module."
         )
+
+    def remember(
+        self,
+        name: str,
+        value: Any,
+        ttl: float | None = None,
+        private: bool = False,
+        priority: float = 0,
+    ) -> None:
+        settings = (checked_ttl(ttl), bool(private), float(priority))
+        self._report("remember", entry_name(name), parse(encode(value)), *settings)
 
     def charge(self, cost: float) -> None:
         super().charge(cost)

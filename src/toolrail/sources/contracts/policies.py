@@ -127,4 +127,6 @@ def _shared_budget(group: str, **limits: float) -> BuiltIn:
 @lru_cache(maxsize=4096)
 def _budget(group: str, limits: frozenset[tuple[str, float]]) -> BuiltIn:
     """Tools share a budget by sharing the object. What was spent is kept in each engine."""
-    return policies.Budget(**dict(limits))
+    budget = policies.Budget(**dict(limits))
+    budget.group = group
+    return budget

@@ -30,6 +30,7 @@ MIGRATIONS = {
         *_record_table("toolrail_kept"),
     ],
     2: [
+        *_record_table("toolrail_keys", "listing"),
         *_record_table("toolrail_chats"),
         *_record_table("toolrail_exchanges", "session"),
         *_record_table("toolrail_context"),

@@ -1,0 +1,55 @@
+"""The tool by which a model calls other tools from Python, in a sandbox."""
+
+import re
+from collections.abc import Iterable, Mapping
+from functools import partial
+from importlib.util import find_spec
+from typing import Any, cast
+
+from toolrail.builtins.code.stubs import python_names, stubs
+from toolrail.core.call import Policy
+from toolrail.core.errors import DefinitionError
+from toolrail.core.result import Json
+from toolrail.core.tool import Tool, tool
+from toolrail.engine.runtime import Runtime
+from toolrail.policies.base import Container, Host
+from toolrail.policies.shape import OWN_ANSWER
+
+
+class RunsCode(Container):
+    def tools_named(self, arguments: Json, known: Iterable[str]) -> Iterable[str] | None:
+        if not isinstance(code := arguments.get("code"), str):
+            return None
+        words = set(re.findall(r"\w+", code))
+        return [name for word, name in python_names(known).items() if word in words]
+
+    def describe(self, offered: Mapping[str, Any], host: Host) -> str:
+        return stubs(offered, host)
+
+    def attach(self, tool: Tool[..., Any], host: Host) -> Policy:
+        if find_spec("pydantic_monty") is None:
+            raise DefinitionError(
+                'run_code needs an extra. Install it with: pip install "toolrail[sandbox]"'
+            )
+        from toolrail.builtins.code.running import run
+        from toolrail.builtins.code.sandbox import Sandbox
+
+        sandbox = Sandbox(host.limits, host.clock)
+        host.on_close(sandbox.aclose)
+        running = partial(run, container=self, sandbox=sandbox, runtime=cast(Runtime, host))
+        return lambda call, proceed: running(call)
+
+
+@tool(effect="read", policies=[RunsCode(), OWN_ANSWER])
+async def run_code(code: str) -> Any:
+    """Run Python that calls the tools as async functions, and get its last expression's value.
+
+    Use top-level await, and asyncio.gather to overlap reads. Results are plain dicts and lists; a
+    failed call raises RuntimeError. There are no files, network or third-party modules, and no
+    yield, exception subclasses, asyncio.wait_for or gather(return_exceptions=). A call that needs
+    approval is refused here: make it directly.
+
+    Args:
+        code: The program.
+    """
+    raise TypeError('Code runs in an engine. Use engine.call("run_code", ...).')

@@ -1,0 +1,56 @@
+"""Checks those of a step's arguments that are known before the plan runs."""
+
+from functools import cached_property
+from typing import Any
+
+from toolrail.arguments import diagnose
+from toolrail.arguments.schema_tools import validator_for
+from toolrail.core.call import COMPILED
+from toolrail.core.result import Json
+from toolrail.core.tool import Tool
+from toolrail.policies.base import Host, Stage
+from toolrail.results.data import dump
+from toolrail.results.references import Template
+
+_REWRITING = (Stage.REPAIR, Stage.FLATTEN, Stage.RESOLVE)
+
+
+class Literals:
+    def __init__(self, tool: Tool[..., Any], host: Host) -> None:
+        compiled: dict[object, Any] = host.shared(COMPILED, dict)
+        self._parameters, policies = compiled[tool]
+        self._sourced = {p.parameter for p in policies if hasattr(p, "for_parameter")}
+        self._is_rewritten = any(getattr(p, "stage", None) in _REWRITING for p in policies)
+
+    def check(self, template: Template) -> None:
+        """Raises Refusal."""
+        if self._is_rewritten:  # so what is invalid now may be valid by then
+            return
+        if not (template.holes or self._sourced):
+            self._parameters.check(dump(template.data))
+            return
+        names, required, is_valid = self._quick
+        data, open_ = template.data, self._sourced.union([hole[1] for hole in template.holes])
+        known = {name: value for name, value in data.items() if name not in open_}
+        if required <= data.keys() <= names and (not known or is_valid(known)):
+            return
+        self._diagnose(known, open_)
+
+    @cached_property
+    def _quick(self) -> tuple[set[str], set[str], Any]:
+        schema = self._parameters.schema
+        loose = {key: schema[key] for key in ("properties", "$defs") if key in schema}
+        try:
+            is_valid: Any = validator_for(loose).is_valid
+        except ValueError:  # a pattern that only Python reads, say
+            is_valid = lambda known: False  # noqa: E731
+        required = set(schema.get("required", ())) - self._sourced
+        return set(schema.get("properties", ())), required, is_valid
+
+    def _diagnose(self, known: Json, open_: set[str]) -> None:
+        shape = self._parameters.shape
+        data = self._parameters.read(dump(known), {}) | dict.fromkeys(open_)
+        takes = {name for name in open_ if any(option.child(name) for option in shape)}
+        problems = diagnose.diagnose(data, shape)
+        if problems := [p for p in problems if p.path and p.path[0] not in takes]:
+            raise diagnose.refusal(problems, data, shape)

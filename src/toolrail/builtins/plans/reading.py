@@ -1,0 +1,146 @@
+"""Checks a whole plan before any of it runs, and puts its steps in order."""
+
+import re
+from collections import Counter
+from typing import TYPE_CHECKING, Any
+
+from toolrail.builtins.plans.literals import Literals
+from toolrail.builtins.plans.steps import ITEM, STEP, Step
+from toolrail.core.errors import Refusal
+from toolrail.core.remembered import NAME, PREFIX
+from toolrail.core.result import Json
+from toolrail.core.tool import Tool
+from toolrail.engine.catalog import NoRoute
+from toolrail.engine.gate import CANNOT_BE_UNDONE
+from toolrail.engine.order import Circular, arrange
+from toolrail.results.references import Template
+
+if TYPE_CHECKING:
+    from toolrail.builtins.plans.running import Plan
+
+IDS_LISTED = 10
+
+_is_id = re.compile(NAME).fullmatch
+_KINDS = (STEP, PREFIX)
+_KINDS_OF_ITEMS = (*_KINDS, ITEM)
+
+
+def read(written: Json, plan: "Plan") -> list[Step]:
+    """The steps, in an order in which they can run. Raises Refusal."""
+    runtime, steps = plan.inner.runtime, plan.steps
+    if len(written["steps"]) > (most := runtime.limits.plan_steps):
+        raise Refusal("too_large", f"a plan takes {most} steps. Split it, or use for_each.")
+    for place, each in enumerate(written["steps"]):
+        id = each["id"]
+        if id in steps or not _is_id(id):
+            problem = "is used twice" if id in steps else "may hold only letters, digits, _ and -"
+            raise _fault(place, "id", f"the id {id!r:.120} {problem}.")
+        steps[id] = _step(each, place, plan)
+    for step in steps.values():
+        _link(step, plan)
+    for id in written.get("show", ()):
+        if plan.step(id) is None:
+            raise Refusal(
+                "invalid_arguments", f"show names {id!r:.120}, which is no step.", ("show",)
+            )
+    try:
+        return arrange(list(steps.values()), runtime.relations, keeps_write_order=True)
+    except Circular as circle:
+        ids = [step.label for step in circle.stuck[:IDS_LISTED]]
+        reason = f"its steps wait for each other in a cycle: {', '.join(ids)}."
+        if circle.by_write_order:
+            reason = (
+                f"writes run in the listed order, but {ids[0]} needs {ids[1]}. List that first."
+            )
+        raise Refusal("invalid_arguments", reason, ("steps",)) from None
+
+
+def check_calls(steps: list[Step], plan: "Plan", in_transaction: bool) -> None:
+    """Refuses a plan with a call that is sure to be refused."""
+    runtime, scopes = plan.inner.runtime, plan.inner.origin.scopes
+    checks: dict[Tool[..., Any], Literals] = {}
+    for step in steps:
+        tool = step.route.tool
+        if tool not in checks:
+            if not tool.scopes <= scopes:
+                raise Refusal("denied", f"this user may not use {step.call.name} ({step.id}).")
+            if in_transaction and tool.writes and tool not in runtime.undoable:
+                raise Refusal("denied", f"{step.id} calls {step.call.name}: {CANNOT_BE_UNDONE}")
+            checks[tool] = plan.literals(tool)
+        try:
+            checks[tool].check(step.template)
+        except Refusal as refusal:
+            fields = tuple(f"{step.id}.{field}" for field in refusal.fields)
+            message = f"in {step.id} ({step.call.name}), {refusal.message}"
+            raise Refusal(refusal.code, message, fields) from None
+
+
+def check_entries(steps: list[Step], plan: "Plan") -> None:
+    """Refuses a reference to an entry that is not there, and that no step may make."""
+    for step in steps:
+        if step.reads_entries and not step.preferred:
+            for reference, argument in step.references():
+                if reference.name.startswith(PREFIX):
+                    plan.entries.require(reference, argument, (*plan.inner.order, step.place))
+
+
+def certain_calls(steps: list[Step]) -> Counter[Tool[..., Any]]:
+    """How often each tool runs at the least, if no step fails."""
+    counts: Counter[Tool[..., Any]] = Counter()
+    doubtful: set[object] = set()
+    for step in steps:
+        if step.condition or not doubtful.isdisjoint(step.required):
+            doubtful.add(step)
+        elif step.items is None:
+            counts[step.route.tool] += 1
+        elif isinstance(listed := step.items.data["for_each"], list):
+            counts[step.route.tool] += len(listed)
+    return counts
+
+
+def _step(written: Json, place: int, plan: "Plan") -> Step:
+    inner, id, name = plan.inner, written["id"], written["tool"]
+    route = inner.route(name)
+    if isinstance(route, NoRoute):
+        reason = f"{id} calls {route.tool.name!r}, but there is no such tool."
+        raise Refusal("unknown_tool", reason, (f"steps.{place}.tool",))
+    if route.tool in inner.runtime.relations.containers:
+        raise _fault(place, "tool", f"{id} calls {name}, which cannot be a step.")
+    kinds = _KINDS_OF_ITEMS if "for_each" in written else _KINDS
+    step = Step(route, inner.call(id, name, route, None), place)
+    step.id, step.plan, step.template = id, plan, Template(written.get("args") or {}, kinds)
+    if len(written) == 3 and "args" in written:
+        return step
+    if "for_each" in written:
+        step.items = Template({"for_each": written["for_each"]}, _KINDS)
+        if isinstance(written["for_each"], str) and not step.items.holes:
+            raise _fault(place, "for_each", f"for_each in {id} must be a list or a reference.")
+    if when := written.get("when"):
+        step.condition = Template(when, kinds)
+        if not any(name == "value" for _, name, _, _ in step.condition.holes):
+            raise _fault(place, "when", f"the value of when in {id} must be a reference.")
+        if "op" in when and "to" not in when:
+            raise _fault(place, "when", f"when in {id} has an op, so it needs a to.")
+    return step
+
+
+def _link(step: Step, plan: "Plan") -> None:
+    required: dict[Any, None] = {}
+    for reference, _ in step.references():
+        if reference.name.startswith(STEP):
+            if (other := plan.step(reference.name)) is None:
+                raise Refusal(
+                    "dependency_failed",
+                    f"{step.id} refers to {{{reference.name}}}, but the plan has no such step.",
+                    (f"steps.{step.place}",),
+                )
+            required[other] = None
+        elif reference.name != ITEM:
+            step.reads_entries = True
+            plan.entry_names.add(reference.name)
+    if required:
+        step.required = list(required)
+
+
+def _fault(place: int, key: str, reason: str) -> Refusal:
+    return Refusal("invalid_arguments", reason, (f"steps.{place}.{key}",))

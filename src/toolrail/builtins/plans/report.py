@@ -1,0 +1,49 @@
+"""A plan's outcome, as its value and as the model reads it."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from toolrail.builtins.plans.steps import Step
+from toolrail.core.result import Json, Result
+from toolrail.results.data import dump, parse
+from toolrail.results.references import exact
+
+if TYPE_CHECKING:
+    from toolrail.builtins.plans.running import Plan
+
+
+def report(plan: "Plan", show: Sequence[str] | None, notes: Sequence[str] = ()) -> Result:
+    shown = None if show is None else {plan.step(id) for id in show}
+    entries: dict[str, Json] = {}
+    images: list[Any] = []
+    is_degraded = False
+    for id, step in plan.steps.items():
+        if (result := step.result) is None:
+            continue
+        is_shown = shown is None or step in shown
+        entries[id] = _entry(result, step, is_shown)
+        if step.parts is not None and result.error:
+            results = (item.result for item in step.parts)
+            entries[id]["items"] = [_entry(each, None, is_shown) for each in results if each]
+        if result.images and is_shown:
+            images += result.images
+        is_degraded = is_degraded or result.degraded
+    text = dump(entries)
+    whole = plan.inner.parent.answer(parse(text), text)
+    whole.notes, whole.images, whole.degraded = tuple(notes), tuple(images), is_degraded
+    if is_degraded:
+        whole.notes += ("The notes of a step say why its value is not to be relied on.",)
+    return whole
+
+
+def _entry(result: Result, step: Step | None, is_shown: bool) -> Json:
+    if result.error is not None:
+        return {"ok": False, "code": result.error.code, "message": result.error.message}
+    entry: Json = {"ok": True}
+    if is_shown:
+        entry["value"] = exact(result.content) if step is None else step.data
+    if result.degraded:
+        entry["degraded"] = True
+    if result.notes:
+        entry["notes"] = result.notes
+    return entry

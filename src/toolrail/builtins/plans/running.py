@@ -1,0 +1,165 @@
+"""Runs a checked plan, and words its outcome."""
+
+from collections.abc import Awaitable, Iterable
+from typing import Any, cast
+
+from toolrail.builtins.plans.literals import Literals
+from toolrail.builtins.plans.reading import certain_calls, check_calls, check_entries, read
+from toolrail.builtins.plans.report import report
+from toolrail.builtins.plans.steps import STEP, Step
+from toolrail.core import faults
+from toolrail.core.call import Call
+from toolrail.core.errors import Refusal, StoreError
+from toolrail.core.result import Json, Result
+from toolrail.core.tool import Tool
+from toolrail.engine import atomic, rollback
+from toolrail.engine.catalog import NoRoute
+from toolrail.engine.flow import Entries, refused
+from toolrail.engine.gate import outcomes
+from toolrail.engine.inner import Inner, InnerCall
+from toolrail.engine.progress import Progress
+from toolrail.engine.route import Route
+from toolrail.engine.runtime import Runtime
+from toolrail.engine.scheduler import Scheduler
+from toolrail.policies.budget import price_of, unaffordable
+from toolrail.results.references import exact
+
+
+async def run(call: Call, runtime: Runtime) -> Result:
+    began = runtime.clock.monotonic()
+    try:
+        async with Inner(runtime, call) as inner:
+            return await Plan(inner).run(exact(call.arguments_json or "{}"))
+    except Refusal as refusal:
+        return refused(call, refusal)
+    finally:
+        call.seconds = runtime.clock.monotonic() - began
+
+
+class Plan:
+    def __init__(self, inner: Inner) -> None:
+        self.inner = inner
+        self.steps: dict[str, Step] = {}
+        self.entries = Entries(inner.runtime, inner.origin, inner.turn)
+        self.entry_names: set[str] = set()
+        self.argument_bytes = inner.runtime.limits.argument_bytes
+        self.progress: Progress | None = None
+        self.calls = 0
+
+    def step(self, name: str) -> Step | None:
+        """`{step_geo}` may also refer to a step whose id is just "geo"."""
+        return self.steps.get(name) or self.steps.get(name.removeprefix(STEP))
+
+    def literals(self, tool: Tool[..., Any]) -> Literals:
+        runtime = self.inner.runtime
+        return runtime.shared((Literals, tool), lambda: Literals(tool, runtime))
+
+    async def run(self, written: Json) -> Result:
+        """Raises Refusal, but only before any step has run."""
+        steps = read(written, self)
+        self.calls = len(steps)
+        await self.entries.load(self.entry_names)
+        if not any(step.ordered for step in steps):
+            if refusal := await self._check(steps, False):
+                return refusal
+            await Scheduler().run_jobs(steps)
+            return report(self, written.get("show"))
+        progress = self.progress = Progress(self.inner)
+        await progress.begin()
+        is_finished = False
+        try:
+            result, is_finished = await self._run_with_writes(steps, written, progress)
+            return result
+        finally:
+            self.inner.is_heard = is_finished
+            await progress.end(is_finished)
+
+    async def _check(self, steps: list[Step], in_transaction: bool) -> Result | None:
+        check_calls(steps, self, in_transaction)
+        if self.entry_names:
+            check_entries(steps, self)
+        runtime, parent = self.inner.runtime, self.inner.parent
+        if any(price_of(tool, runtime) for tool in {step.route.tool for step in steps}):
+            return await unaffordable(parent, certain_calls(steps), runtime)
+        return None
+
+    async def _run_with_writes(
+        self, steps: list[Step], written: Json, progress: Progress
+    ) -> tuple[Result, bool]:
+        """Also tells whether it has come to an end, so that the same plan again is a new one."""
+        inner, gate = self.inner, progress.gate
+        runtime, origin = inner.runtime, inner.origin
+        is_atomic = bool(written.get("atomic")) and not gate.atomic
+        if is_atomic and inner.transaction_id:
+            raise Refusal("denied", "it is inside a transaction already. Leave atomic out.")
+        # A plan that has begun to write goes on, so that each step can tell what became of it.
+        if not progress.has_written and (
+            refusal := await self._check(steps, is_atomic or bool(inner.transaction_id))
+        ):
+            return refusal, True
+        if is_atomic:
+            await self._begin_transaction(progress)
+        transaction = cast(str, inner.transaction_id) if is_atomic and not gate.store_down else None
+        try:
+            await Scheduler().run_jobs(steps)
+        except BaseException:
+            if transaction:
+                await atomic.abandon(runtime, origin, transaction)
+            raise
+        notes: list[str] = []
+        is_finished = gate.writes.pending is None and not outcomes(gate.inner_writes)[1]
+        if transaction:
+            conclusion = await atomic.conclude(runtime, origin, transaction, gate)
+            self._restate(steps, conclusion)
+            notes, is_finished = conclusion.notes, is_finished or conclusion.is_undone
+        return report(self, written.get("show"), notes), is_finished
+
+    async def _begin_transaction(self, progress: Progress) -> None:
+        inner, gate, key = self.inner, progress.gate, self.inner.parent.key
+        id = key.replace("/", ".") if key and inner.parent.turn else progress.id
+        gate.atomic, inner.transaction_id = True, id
+        try:
+            if not gate.store_down:
+                await rollback.begin(inner.runtime, inner.origin, id, spans_turns=False)
+        except StoreError as error:
+            gate.store_down = faults.report("The ledger is out of reach", error)
+
+    def _restate(self, steps: Iterable[Step], conclusion: atomic.Conclusion) -> None:
+        for step in steps:
+            for job in (step,) if step.parts is None else step.parts:
+                job.result = job.result and conclusion.restated(job.call, job.result)
+            if step.parts is not None:
+                step.result = step.summed_up()
+
+    def make(
+        self,
+        route: Route | NoRoute,
+        call: InnerCall,
+        label: str,
+        refusal: Result | None,
+        *place: int,
+    ) -> Awaitable[Result]:
+        if self.progress is None:
+            return self.inner.make(route, call, refusal, *place)
+        return self._make_on_record(self.progress, route, call, label, refusal, place)
+
+    async def _make_on_record(
+        self,
+        progress: Progress,
+        route: Route | NoRoute,
+        call: InnerCall,
+        label: str,
+        refusal: Result | None,
+        place: tuple[int, ...],
+    ) -> Result:
+        if past := progress.recall(label, call):
+            progress.gate.observe(past)
+            return past
+        refusal = self.inner.refusal(route, call) or refusal
+        if route.ordered:
+            call.key = f"{progress.id}/{label}"
+            refusal = refusal or await progress.save(label, call)
+        result = await self.inner.make(route, call, refusal, *place)
+        if refusal is None and call.entry_id is None:  # the ledger keeps the others
+            progress.note(label, result)
+        return result

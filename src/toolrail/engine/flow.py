@@ -1,0 +1,137 @@
+"""Calls that depend on each other or on the session's entries, in a turn or inside another call."""
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from toolrail.core import faults
+from toolrail.core.call import Call, Origin, TurnState
+from toolrail.core.errors import Refusal, StoreError
+from toolrail.core.result import Json, Result
+from toolrail.engine.catalog import NoRoute
+from toolrail.engine.route import Route
+from toolrail.engine.runtime import Runtime
+from toolrail.engine.scheduler import Job
+from toolrail.policies.published import Order, Published, look_up
+from toolrail.results.masks import with_private
+from toolrail.results.references import Reference, Template, exact, follow
+from toolrail.store.entries import OUTPUT, Found
+
+NAMES_LISTED = 10
+
+
+class Entries:
+    """What `{ctx_…}` stands for: this turn's entries so far, then those of earlier turns."""
+
+    def __init__(self, runtime: Runtime, origin: Origin, turn: TurnState) -> None:
+        self._runtime = runtime
+        self._origin = origin
+        self._published = Published.of(turn)
+        self._stored = Found(False, [], {})
+        self._outage: str | None = None
+        self._parsed: dict[str, Any] = {}
+
+    async def load(self, names: Collection[str]) -> None:
+        if names and self._origin.session_id is not None:
+            try:
+                self._stored = await look_up(names, self._origin, self._runtime)
+                self._outage = None
+            except StoreError as error:
+                self._outage = faults.report("The store could not be asked for entries", error)
+
+    def value(self, reference: Reference, call: Call, argument: str, order: Order) -> Any:
+        """Raises Refusal."""
+        name = reference.name
+        listed = next((entry for entry in self._stored.listed if entry.name == name), None)
+        if recent := self._published.current(name, order):
+            text, private, maker = recent.entry.text, recent.entry.private, recent.call_id
+        elif self._outage:
+            reason = f"{reference.text:.200} cannot be read just now (reference {self._outage})."
+            raise Refusal("unavailable", f"{reason} Try it later.")
+        elif listed and name in self._stored.texts and listed.expires_at > self._now():
+            text, private, maker = self._stored.texts[name], listed.private, listed.call_id
+        else:
+            return self._missing(reference, argument, order)
+        if text not in self._parsed:
+            self._parsed[text] = exact(text)
+        value = part(self._parsed[text], reference, argument, quiet=private)
+        if private:
+            with_private(call, argument, reference.text, value)
+        if maker and maker not in call.inputs:
+            call.inputs += (maker,)
+        return value
+
+    def require(self, reference: Reference, argument: str, order: Order) -> None:
+        """Raises Refusal if there is no such entry, and the reference is not just text."""
+        name = reference.name
+        if not (self._outage or name in self._stored.texts or self._published.current(name, order)):
+            self._missing(reference, argument, order)
+
+    def _missing(self, reference: Reference, argument: str, order: Order) -> str:
+        published = self._published
+        names = [entry.name for entry in self._stored.listed if entry.expires_at > self._now()]
+        names += [name for name in published.by_name if published.current(name, order)]
+        names = [name for name in dict.fromkeys(names) if not name.startswith(OUTPUT)]
+        if not (names or self._stored.has_had_entries):
+            return reference.text  # in a session that has never had an entry, it is text
+        known = ", ".join(f"{{{name}}}" for name in names[-NAMES_LISTED:]) or "none"
+        raise Refusal(
+            "dependency_failed",
+            f"{{{reference.name}}} is unknown or has expired. First call the tool that gives it. "
+            f"The entries now are: {known}.",
+            (argument,),
+        )
+
+    def _now(self) -> float:
+        return self._runtime.clock.now()
+
+
+def part(value: Any, reference: Reference, argument: str, quiet: bool = False) -> Any:
+    try:
+        return follow(value, reference.path, quiet)
+    except LookupError as error:
+        reason = f"{reference.text:.200} leads nowhere: {error}."
+        raise Refusal("dependency_failed", reason, (argument,)) from None
+
+
+class Dependent(Job):
+    """A call, and the others that it waits for."""
+
+    required: list["Dependent"] = []  # noqa: RUF012 (never changed in place)
+    """If one of these fails, it does not run."""
+    preferred: Sequence["Dependent"] = ()
+    """These may make an entry that it reads."""
+    reads_entries = False
+    template: Template | None = None
+
+    def __init__(self, route: Route | NoRoute, call: Call, place: int) -> None:
+        self.route = route
+        self.call = call
+        self.place = place
+        self.ordered = route.ordered
+        self.steppable = route.steppable
+        self.result = None
+        self.unlocks = []
+
+    @property
+    def label(self) -> str:
+        return f"{self.call.name} ({self.call.id})"
+
+    def literals(self) -> Json:
+        """The arguments that hold no reference."""
+        if self.template is None:
+            return {}
+        open_ = {name for _, name, _, _ in self.template.holes}
+        return {name: value for name, value in self.template.data.items() if name not in open_}
+
+    def unmet(self) -> Result | None:
+        call = self.call
+        for required in self.required:
+            if required.result is not None and (error := required.result.error):
+                reason = f"it depends on {required.label}, which ended as {error.code}."
+                return call.refuse("dependency_failed", reason)
+            call.inputs += (required.call.id,)
+        return None
+
+
+def refused(call: Call, refusal: Refusal) -> Result:
+    return call.refuse(refusal.code, refusal.message, fields=refusal.fields)
