@@ -66,9 +66,7 @@ class Finder:
             from toolrail.engine.find_tools import find_tools
 
             runtime = self._runtime
-            route = runtime.shared(
-                FIND_TOOLS, lambda: runtime._compile(find_tools, runtime.policies)
-            )
+            route = runtime.shared(FIND_TOOLS, lambda: runtime._compile(find_tools, []))
             catalog.lend(route)
         return route
 
