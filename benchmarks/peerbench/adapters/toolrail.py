@@ -3,7 +3,17 @@
 from collections.abc import Sequence
 from typing import Any
 
-from peerbench.common import Json, Reply, RunCall, RunLoop, RunTurn, ToolFn, Turns, to_message
+from peerbench.common import (
+    Json,
+    Reply,
+    RunCall,
+    RunLoop,
+    RunTurn,
+    Script,
+    ToolFn,
+    Turns,
+    to_message,
+)
 from toolrail import Engine, tool
 
 DISTRIBUTIONS = ("toolrail",)
@@ -31,27 +41,40 @@ def make_call(fn: ToolFn) -> RunCall:
 
 
 def _replies(messages: list[Json]) -> list[Reply]:
-    return [Reply(message["tool_call_id"], message["content"]) for message in messages[1:]]
+    return [Reply(message["tool_call_id"], message["content"]) for message in messages]
 
 
 def make_turn(fns: Sequence[ToolFn]) -> RunTurn:
     session = _engine(fns).session()
 
     async def run(message: Json) -> list[Reply]:
-        return _replies((await session.respond(message)).messages)
+        return _replies((await session.respond(message)).messages[1:])
 
     return run
 
 
 def make_loop(fns: Sequence[ToolFn], turns: Turns) -> RunLoop:
     """Tools declare nothing here, as with the peers' defaults. The probes use this route."""
-    engine = Engine(fns)
+    from toolrail import Agent
+    from toolrail.models import Model, Request
+
+    script = Script()
+
+    class Scripted(Model):
+        name, dialect = "scripted", "openai-chat"
+
+        def stream(self, request: Request) -> Json:
+            if script.turns:
+                return to_message(script.turns.pop(0))
+            script.seen = _replies([m for m in request.messages if m["role"] == "tool"])
+            return {"role": "assistant", "content": "done"}
+
+    agent = Agent(Engine(fns), Scripted())
 
     async def run() -> list[Reply]:
-        session, replies = engine.session(), []
-        for calls in turns:
-            replies += _replies((await session.respond(to_message(calls))).messages)
-        return replies
+        script.load(turns)
+        await agent.run("go")
+        return script.seen
 
     return run
 
@@ -73,10 +96,26 @@ def chunks(fragments: Sequence[str]) -> list[Json]:
 def assembler(events: Sequence[Any], live: bool) -> Any:
     """The part of `respond` that the peers' routes match: events in, parsed arguments out."""
     from toolrail import Limits, arguments, dialects
+    from toolrail.engine.deltas import Watcher
 
-    if live:
-        raise NotImplementedError
     limits = Limits()
+
+    def run_live() -> Any:
+        """It reads the partial arguments after every fragment, and returns the last reading."""
+        latest = None
+
+        def on_delta(delta: Any) -> None:
+            nonlocal latest
+            latest = delta.arguments
+
+        reader, watcher = dialects.open_stream(events[0], None, limits), Watcher(on_delta)
+        reader.on_delta = watcher.hear
+        for event in events:
+            watcher.feed(reader, event)
+        reader.close()
+        watcher.close(reader)
+        arguments.parse(reader.calls[0].arguments, limits)
+        return latest
 
     def run() -> Any:
         reader = dialects.open_stream(events[0], None, limits)
@@ -85,7 +124,7 @@ def assembler(events: Sequence[Any], live: bool) -> Any:
         reader.close()
         return arguments.parse(reader.calls[0].arguments, limits)[0]
 
-    return run
+    return run_live if live else run
 
 
 def make_stream(fragments: Sequence[str], live: bool) -> Any:

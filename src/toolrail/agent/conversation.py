@@ -39,8 +39,8 @@ class Progress:
     """That of the turn for which the model has been asked."""
     limit: Limit | None = None
     """The model has been told that it is at this limit."""
-    unconfirmed: Sequence[str] = ()
-    """The ids of the results that the model has yet to be sent."""
+    unconfirmed: str | None = None
+    """The turn whose results the model has yet to be sent."""
     tools: Sequence[str] = ()
     recalled: str = ""
     rounds: int = 0
@@ -101,25 +101,23 @@ class Conversation:
                 raise Superseded(f"Another run has gone on with the session {self._session.id!r}.")
         window.changed, window.dropped = {}, []
 
-    async def open_turn(self, progress: Progress) -> TurnRecord | None:
-        """The turn whose writes had begun when the run stopped, if there is one."""
-        if progress.turn_id is None:
-            return None
-        record = await self._runtime.store.run(self._name, False, turns.last_turn, self._name)
-        if record is None or record.resumable is None:
-            return None
-        reader = dialects.empty_reader(progress.dialect, self._runtime.limits)
-        return record if record.id == self._session._identify(reader, progress.turn_id) else None
+    async def can_resume(self, progress: Progress) -> bool:
+        """Whether the run stopped in a turn with writes, and that is still the session's last."""
+        if progress.turn_id is None or self._session._origin.dry_run:
+            return False
+        last = await self._runtime.store.run(self._name, False, turns.last_turn, self._name)
+        id = self._session._record_id(progress.turn_id)
+        return last is not None and last.id == id and last.resumable is not None
 
-    async def give_up(self, progress: Progress) -> list[str]:
-        """End an unfinished run without running any more of it. Returns the ids of its results."""
-        unconfirmed = list(progress.unconfirmed)
-        if record := await self.open_turn(progress):
+    async def recover(self, progress: Progress) -> None:
+        """Add the turn in which the run stopped, if its writes had begun. No more of it runs."""
+        if progress.turn_id is None:
+            return
+        id = self._session._record_id(progress.turn_id)
+        record = await self._runtime.store.run(self._name, False, turns.find, id)
+        if record is not None and record.resumable is not None:
             self.add_round(self._messages_of(record), progress.dialect)
-            unconfirmed = [step[0] for step in record.steps]
-        if self.window.exchanges:
-            self.close()
-        return unconfirmed
+            progress.unconfirmed = progress.turn_id if record.steps else None
 
     def add_round(self, messages: list[Json], dialect: Dialect) -> None:
         window = self.window
@@ -130,7 +128,7 @@ class Conversation:
 
     def close(self) -> None:
         """Many models take a prompt only after an answer."""
-        if self.window.exchanges[-1].kind != "answer":
+        if self.window.exchanges and self.window.exchanges[-1].kind != "answer":
             self.window.add("answer", [self.window.layout.said("assistant", NO_ANSWER)])
 
     def _messages_of(self, record: TurnRecord) -> list[Json]:

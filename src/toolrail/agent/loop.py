@@ -69,7 +69,9 @@ class Loop:
         agent, window = self._agent, self._conversation.window
         progress = self._progress = Progress(prompt, self._trace.id, agent.model.dialect)
         if earlier is not None and not earlier.ended:
-            progress.unconfirmed = await self._conversation.give_up(earlier)
+            await self._conversation.recover(earlier)
+            self._conversation.close()
+        progress.unconfirmed = earlier and earlier.unconfirmed
         in_full = prompt
         if agent.rewriter is not None and window.exchanges:
             in_full = await self._rewritten(agent.rewriter, prompt)
@@ -101,7 +103,8 @@ class Loop:
             window.add("prompt", [window.layout.said("user", progress.prompt)])
         self._selection = await self._session.select()
         self._selection.add(progress.tools)
-        if self._session._origin.dry_run or not await self._conversation.open_turn(progress):
+        if not await self._conversation.can_resume(progress):
+            await self._conversation.recover(progress)
             return None
         self._selection.schemas(self._agent.model.dialect)  # which makes `find_tools` callable
         return await self._session.resume()
@@ -115,12 +118,12 @@ class Loop:
                 progress.text = turn.text
                 await self._save()
                 return self._result("paused", turn)
-            progress.turn_id = None
+            turn_id, progress.turn_id = progress.turn_id, None
             # News of an approval may come with an answer, and the model has yet to hear it.
             goes_on = bool(turn.results or turn.notes)
             if goes_on:
                 conversation.add_round(turn.messages, progress.dialect)
-                progress.unconfirmed = [result.call_id for result in turn.results]
+                progress.unconfirmed = turn_id if self._session._may_owe_confirmation else None
                 progress.rounds += progress.limit is None
                 progress.calls += len(turn.results)
             elif turn.messages:
@@ -155,7 +158,7 @@ class Loop:
         if progress.unconfirmed:
             session._may_owe_confirmation = True
             await session.confirm(progress.unconfirmed)
-            progress.unconfirmed = ()
+            progress.unconfirmed, session._may_owe_confirmation = None, False
         allowed = None if agent.max_calls is None else agent.max_calls - progress.calls
         self._trace.next_round()
         turn = await session.respond(
