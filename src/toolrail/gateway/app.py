@@ -1,9 +1,9 @@
 """The ASGI app: finds what serves a request, and runs it behind the guard."""
 
 import os
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager
-from functools import cached_property, partial
+from functools import partial
 from typing import TYPE_CHECKING, Self
 
 from starlette.routing import BaseRoute, Match, Router
@@ -72,7 +72,7 @@ class Gateway:
         """These are closed when it stops."""
         self.is_stopping = False
         self.read_timeout = read_timeout
-        self._search = search
+        self._mcp = _mcp_app(lambda: self._served.engine, search)
         verifier = None
         if issuer is not None:
             from toolrail.gateway.issuer import Verifier
@@ -146,6 +146,7 @@ class Gateway:
 
     def _find(self, scope: Scope) -> tuple[ASGIApp, Access]:
         methods: set[str] = set()
+        scope["path_params"] = {}  # those of the app that it is mounted in are not its own
         for route, access in self._routes:
             match, found = route.matches(scope)
             if match is Match.FULL:
@@ -159,14 +160,14 @@ class Gateway:
         wrong = Refused(405, "wrong_method", f"Use {allowed}.", [(b"allow", allowed.encode())])
         return wrong.reply(), "caller"
 
-    @cached_property
-    def _mcp(self) -> ASGIApp:
-        try:
-            from toolrail.gateway.mcp.app import McpApp
-        except ModuleNotFoundError:
-            advice = 'MCP needs its SDK. Install it: pip install "toolrail[mcp]"'
-            return Refused(501, "not_installed", advice).reply()
-        return McpApp(lambda: self._served.engine, search=self._search)
+
+def _mcp_app(current_engine: Callable[[], Engine], search: bool) -> ASGIApp:
+    try:
+        from toolrail.gateway.mcp.app import McpApp
+    except ModuleNotFoundError:
+        advice = 'MCP needs its SDK. Install it: pip install "toolrail[mcp]"'
+        return Refused(501, "not_installed", advice).reply()
+    return McpApp(current_engine, search=search)
 
 
 def _for_pages(app: ASGIApp, origins: list[str]) -> ASGIApp:

@@ -16,19 +16,21 @@ from toolrail.gateway.connections import Connection
 
 WORKER_START_SECONDS = 60
 KEEP_ALIVE_SECONDS = 75
-"""Longer than most clients and proxies keep a connection, so that no request meets a closing one."""
+"""Longer than most clients and proxies keep a connection, so no request meets a closing one."""
 
 
 def listen(config: Config) -> socket.socket:
     host = config.host.strip("[]")
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        return socket.create_server((host, config.port), family=family, backlog=2048)
+        listener = socket.create_server((host, config.port), family=family, backlog=2048)
     except OSError as error:
         reason = os.strerror(error.errno) if (error.errno or 0) > 0 else error.strerror
         raise DefinitionError(
             f"Cannot listen on {host}:{config.port}: {reason}. Choose another --host or --port."
         ) from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)  # asyncio would not
+    return listener
 
 
 def url_of(listener: socket.socket) -> str:
@@ -61,7 +63,7 @@ class _Supervisor(Multiprocess):
 
 
 class _MadeInWorker:
-    """Unpickles as the app. uvicorn would call a factory on its loop, where a source cannot load."""
+    """Unpickles as the app. uvicorn calls a factory on its loop, where a source cannot load."""
 
     def __init__(self, make_app: Callable[[], ASGIApp]) -> None:
         self._make_app = make_app

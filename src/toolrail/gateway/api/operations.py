@@ -92,7 +92,7 @@ class Request:
 Handler = Callable[..., Awaitable[Any]]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Operation:
     """`handler` gets the request and the path's parameters, and gives data or an ASGI app.
 
