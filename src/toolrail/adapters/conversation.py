@@ -8,12 +8,13 @@ from contextlib import suppress
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
-from toolrail.adapters.turns import Said, Sent, new_id
+from toolrail.adapters.turns import NO_PARAMETERS, STAND_IN, Said, Sent, new_id
 from toolrail.core import runs
 from toolrail.core.caller import Caller
 from toolrail.core.errors import DefinitionError, OperatorError, StoreError
 from toolrail.core.result import Json, Result
 from toolrail.core.tool import Tool
+from toolrail.dialects.calls import as_text
 from toolrail.engine.approvals import ApprovalRequest
 from toolrail.engine.engine import Engine
 from toolrail.engine.turn import Turn
@@ -86,6 +87,17 @@ class Door:
         self.atomic = atomic
         self._caller = caller
         self._session = session
+        self._listed: object = None
+
+    @property
+    def functions(self) -> list[Json]:
+        """The name, description and parameters of every tool, and of the stand-in."""
+        catalog = self.engine._runtime.catalog
+        if self._listed is not catalog:  # a gateway may have reloaded the tools
+            self._functions = [schema["function"] for schema in self.engine.schemas("openai-chat")]
+            self._functions.append({"name": STAND_IN, "parameters": NO_PARAMETERS})
+            self._listed = catalog
+        return self._functions
 
     def open(self, context: Any, usual_id: str | None) -> "Conversation":
         """The caller is read anew each time, so that a revoked scope counts at once."""
@@ -148,8 +160,8 @@ class Conversation:
                 if record is not None and _calls_of(record) == calls:
                     return await self._in_scene(self._session._resume_saved(record))
         tool_calls = [
-            {"id": id, "type": "function", "function": {"name": name, "arguments": arguments}}
-            for id, name, arguments in calls
+            {"id": id, "type": "function", "function": {"name": name, "arguments": text}}
+            for id, name, text in calls
         ]
         message = {"role": "assistant", "content": said.text or None, "tool_calls": tool_calls}
         choice = {"message": message, "finish_reason": "length" if cut else "tool_calls"}
@@ -214,7 +226,8 @@ class Conversation:
                 await self.decide(approval.id, decision)
 
     def _as_ended(self, said: Said) -> tuple[list[Sent], bool]:
-        calls, last = list(said.calls), said.calls[-1]
+        calls = [Sent(id, name, as_text(arguments)) for id, name, arguments in said.calls]
+        last = said.calls[-1]
         if said.cut and not isinstance(last.arguments, str):
             calls[-1] = last._replace(arguments="")  # whoever parsed it may have closed it
         if said.cut is None and last.arguments == "" and self.writes([last.name]):
@@ -229,6 +242,11 @@ class Conversation:
             return Outcome.of(await turn, declined)
         finally:
             SCENE.reset(token)
+
+
+def question_about(approval: ApprovalRequest) -> Json:
+    """What a person is shown, in a form that any framework can save."""
+    return {"approval_id": approval.id, "name": approval.name, "arguments": approval.arguments}
 
 
 def _calls_of(record: TurnRecord) -> list[Sent]:

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from toolrail.arguments import parse
@@ -55,16 +55,16 @@ def new_id() -> str:
     return os.urandom(16).hex()
 
 
-def distinct(calls: Sequence[Sent]) -> Iterator[tuple[int, Sent]]:
+def distinct(calls: Sequence[Sent], taken: Container[str] = ()) -> Iterator[tuple[int, Sent]]:
     """Each call with its position, under an id of its own. A copy, id and all, is left out."""
-    seen: dict[str, Sent] = {}
+    first: dict[str, Sent] = {}
     for position, call in enumerate(calls):
-        if call.id and seen.get(call.id) == call:
+        if call.id and first.get(call.id) == call:
             continue
-        if not call.id or call.id in seen:
-            call = call._replace(id=new_id()[:9])  # nine letters or digits suit every provider
-        seen[call.id] = call
-        yield position, call
+        is_own = call.id and call.id not in first and call.id not in taken
+        first.setdefault(call.id, call)
+        # Nine letters or digits suit every provider.
+        yield position, call if is_own else call._replace(id=new_id()[:9])
 
 
 def finish_in(metadata: Mapping[str, object]) -> str | None:

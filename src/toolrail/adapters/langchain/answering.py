@@ -11,7 +11,7 @@ from langgraph.prebuilt import ToolRuntime
 from langgraph.types import Command, interrupt
 
 from toolrail.adapters import turns
-from toolrail.adapters.conversation import Conversation, Decision, Outcome
+from toolrail.adapters.conversation import Conversation, Decision, Outcome, question_about
 from toolrail.adapters.langchain.messages import stamp_of, turn_id_of
 from toolrail.adapters.langchain.tools import Scene
 from toolrail.adapters.turns import Said, Sent
@@ -52,8 +52,7 @@ async def _run(conversation: Conversation, said: Said) -> Outcome:
     while (pending := outcome.pending) is not None:
         # The node starts again at each resume, and LangGraph matches answers by their order alone.
         # A task's result is kept, so an earlier answer cannot pass for one to a later question.
-        question = {"approval_id": pending.id, "name": pending.name, "arguments": pending.arguments}
-        question = await asyncio.wrap_future(toolrail_approval(question))
+        question = await asyncio.wrap_future(toolrail_approval(question_about(pending)))
         if decision := _decision(interrupt(question)):
             await conversation.decide(question["approval_id"], decision)
         outcome = await conversation.run(said)

@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any, TypeVar
 
 from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
@@ -15,6 +16,7 @@ from langgraph.prebuilt import ToolRuntime
 from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.runtime import Runtime, get_runtime
 from langgraph.types import Command
+from pydantic_core import from_json, to_json
 
 from toolrail.adapters.conversation import CallerOf, Conversation, Door, SessionOf
 from toolrail.adapters.langchain.answering import Reply, answer
@@ -28,13 +30,15 @@ from toolrail.adapters.langchain.messages import (
     turn_id_of,
 )
 from toolrail.adapters.langchain.tools import Cleared, Declared
-from toolrail.adapters.turns import NO_PARAMETERS, STAND_IN
+from toolrail.adapters.turns import STAND_IN
 from toolrail.core.errors import DefinitionError
 from toolrail.core.result import Json
 from toolrail.engine.bridge import run_sync
 from toolrail.engine.engine import Engine
 
 T = TypeVar("T")
+
+BINDINGS_KEPT = 64
 
 
 class Toolrail:
@@ -68,11 +72,15 @@ class Toolrail:
     def bind(self, model: BaseChatModel, **options: Any) -> Runnable[Any, AIMessage]:
         """Takes the place of `model.bind_tools(tools, **options)` in a graph's own model node."""
 
+        @lru_cache(BINDINGS_KEPT)
+        def bound_to(functions: bytes) -> Runnable[Any, Any]:
+            tools = [{"type": "function", "function": each} for each in from_json(functions)]
+            return model.bind_tools(tools, **options) if tools else model
+
         def prepare(messages: Any) -> tuple[_Asking, Runnable[Any, Any]]:
             history = convert_to_messages([messages] if isinstance(messages, str) else messages)
             asking = _Asking(self, get_runtime().context, history)
-            tools = [{"type": "function", "function": f} for f in asking.conversation.offered()]
-            return asking, model.bind_tools(tools, **options) if tools else model
+            return asking, bound_to(to_json(asking.conversation.offered()))
 
         def ask_sync(messages: Any, config: RunnableConfig) -> BaseMessage:
             asking, bound = prepare(messages)
@@ -91,8 +99,10 @@ class Toolrail:
 
         return RunnableCallable(ask_sync, ask, name="model", trace=False)
 
-    def _open(self, context: Any, messages: Sequence[BaseMessage]) -> Conversation:
-        thread = get_config().get("configurable", {}).get("thread_id")
+    def _open(
+        self, context: Any, config: RunnableConfig, messages: Sequence[BaseMessage]
+    ) -> Conversation:
+        thread = config.get("configurable", {}).get("thread_id")
         return self._door.open(context, session_in(messages) if thread is None else str(thread))
 
     def _wait_for(self, work: Coroutine[Any, Any, T]) -> T:
@@ -113,7 +123,7 @@ class Toolrail:
             tool_runtime: ToolRuntime[Any, Any] = ToolRuntime(
                 state, runtime.context, config, runtime.stream_writer, None, runtime.store
             )
-            conversation = self._open(runtime.context, messages)
+            conversation = self._open(runtime.context, config, messages)
             calls = _unanswered(message, messages[position + 1 :])
             replies = await answer(conversation, message, calls, tool_runtime)
         else:
@@ -127,7 +137,7 @@ class _Asking:
     """One request to the model."""
 
     def __init__(self, rail: Toolrail, context: Any, messages: Sequence[BaseMessage]) -> None:
-        self.conversation = conversation = rail._open(context, messages)
+        self.conversation = conversation = rail._open(context, get_config(), messages)
         conversation.begin(lambda: request_in(messages))
         self.tap = Tap()
         before, position = last_turn(messages)
@@ -157,9 +167,8 @@ class ToolrailMiddleware(AgentMiddleware[Any, Any]):
 
     def __init__(self, rail: Toolrail) -> None:
         self._rail = rail
-        schemas = rail._door.engine.schemas("openai-chat")
-        self._declared = {s["function"]["name"]: _declare(s["function"]) for s in schemas}
-        self._unknown = _declare({"name": STAND_IN, "parameters": NO_PARAMETERS})
+        self._declared = {each["name"]: _declare(each) for each in rail._door.functions}
+        self._unknown = self._declared.pop(STAND_IN)
         self.tools = list(self._declared.values())
 
     def wrap_model_call(
@@ -172,7 +181,14 @@ class ToolrailMiddleware(AgentMiddleware[Any, Any]):
             self._rail._wait_for(asking.confirm())
         return replace(response, result=[asking.mended(message) for message in response.result])
 
-    async def awrap_model_call(
+    # These two are not `async def`, which LangChain's tracing would send through two threads.
+    def awrap_model_call(self, request: ModelRequest[Any], handler: Any) -> Any:
+        return self._ask(request, handler)
+
+    def awrap_tool_call(self, request: ToolCallRequest, handler: Any) -> Any:
+        return self._call(request, handler)
+
+    async def _ask(
         self,
         request: ModelRequest[Any],
         handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]],
@@ -191,7 +207,7 @@ class ToolrailMiddleware(AgentMiddleware[Any, Any]):
         vetted = [handler(each) for each in self._led_by(request)]
         return self._rail._wait_for(self._answer(request, vetted)) if vetted else []
 
-    async def awrap_tool_call(
+    async def _call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[Any]]
     ) -> Any:
         if not self._is_ours(request.tool_call, request):
@@ -241,7 +257,7 @@ class ToolrailMiddleware(AgentMiddleware[Any, Any]):
             else:
                 replies += reply if isinstance(reply, list) else [reply]
         messages = _messages_in(request.state)
-        conversation = self._rail._open(request.runtime.context, messages)
+        conversation = self._rail._open(request.runtime.context, request.runtime.config, messages)
         message, _ = last_turn(messages)
         assert message is not None
         return [*await answer(conversation, message, calls, request.runtime), *replies]

@@ -19,7 +19,14 @@ from llama_index.core.workflow import Context, HumanResponseEvent, InputRequired
 from pydantic import PrivateAttr
 
 from toolrail.adapters import turns
-from toolrail.adapters.conversation import CallerOf, Conversation, Decision, Door, SessionOf
+from toolrail.adapters.conversation import (
+    CallerOf,
+    Conversation,
+    Decision,
+    Door,
+    SessionOf,
+    question_about,
+)
 from toolrail.adapters.llama_index.tools import Declared
 from toolrail.adapters.turns import STAMP, Said, Sent
 from toolrail.core.result import Json
@@ -97,39 +104,42 @@ class ToolrailAgent(FunctionAgent):
 
     @step
     async def call_tool(self, ctx: Context, ev: ToolCall) -> ToolCallResult | None:  # type: ignore[override]
-        if await self._answers(ctx, ev):
-            return None
-        return await super().call_tool(ctx, ev)
+        results = await self._results(ctx, ev)
+        return await super().call_tool(ctx, ev) if results is None else _in_order(ctx, results)
 
     async def _open(self, ctx: Context, usual_id: str | None) -> Conversation:
         conversation = self._door.open(await ctx.store.get(CONTEXT_KEY, default=None), usual_id)
         conversation.scene = ctx
         return conversation
 
-    async def _answers(self, ctx: Context, ev: ToolCall) -> bool:
-        """False if the call is not ours. The first of a turn's calls answers for all, in order."""
+    async def _results(self, ctx: Context, ev: ToolCall) -> list[ToolCallResult] | None:
+        """None if the call is not ours. The first of a turn's calls answers for all."""
         turn = await ctx.store.get(STAMP, default={})
         calls = [Sent(*call) for call in turn.get("calls", ())]
         if not calls or ev.tool_id != calls[0].id:
-            return any(call.id == ev.tool_id for call in calls)
+            return [] if any(call.id == ev.tool_id for call in calls) else None
         conversation = await self._open(ctx, turn["session"])
         said = Said(turn["turn"], calls, turn["cut"], turn["text"])
-        events = [
+        events = [ev] + [
             ToolCall(tool_name=name, tool_kwargs=turns.readable(arguments), tool_id=id)
-            for id, name, arguments in calls
+            for id, name, arguments in calls[1:]
         ]
-        for event in events:
-            ctx.write_event_to_stream(event)
-        outcome = await conversation.run(said)
-        while (pending := outcome.pending) is not None:
-            question = ApprovalNeeded(
-                approval_id=pending.id, name=pending.name, arguments=pending.arguments
-            )
-            reply = await ctx.wait_for_event(
-                HumanResponseEvent, question, pending.id, {"approval_id": pending.id}, timeout=None
-            )
-            await conversation.decide(pending.id, _decision(reply))
+        if "asked" not in turn:
+            for event in events:
+                ctx.write_event_to_stream(event)
+        while True:
+            if asked := turn.get("asked"):  # the step starts again at each answer
+                id, question = asked["approval_id"], ApprovalNeeded(**asked)
+                reply = await ctx.wait_for_event(
+                    HumanResponseEvent, question, id, {"approval_id": id}, timeout=None
+                )
+                await conversation.decide(id, _decision(reply))
             outcome = await conversation.run(said)
+            if outcome.pending is None:
+                break
+            turn = {**turn, "asked": question_about(outcome.pending)}
+            await ctx.store.set(STAMP, turn)
+        results = []
         for event in events:
             text, result = outcome.answers[event.tool_id]
             name, arguments = event.tool_name, event.tool_kwargs
@@ -141,8 +151,8 @@ class ToolrailAgent(FunctionAgent):
                 return_direct=False,
             )
             ctx.write_event_to_stream(done)
-            ctx.send_event(done)
-        return True
+            results.append(done)
+        return results
 
 
 class ToolrailWorkflow(AgentWorkflow):
@@ -151,9 +161,8 @@ class ToolrailWorkflow(AgentWorkflow):
     @step
     async def call_tool(self, ctx: Context, ev: ToolCall) -> ToolCallResult | None:  # type: ignore[override]
         agent = self.agents[await ctx.store.get("current_agent_name")]
-        if isinstance(agent, ToolrailAgent) and await agent._answers(ctx, ev):
-            return None
-        return await super().call_tool(ctx, ev)
+        results = await agent._results(ctx, ev) if isinstance(agent, ToolrailAgent) else None
+        return await super().call_tool(ctx, ev) if results is None else _in_order(ctx, results)
 
 
 class _Watch:
@@ -184,6 +193,14 @@ class _Watch:
         for holder in (raw, *inner, *(raw.get("choices") or raw.get("candidates") or ())[:1]):
             fields = holder if isinstance(holder, dict) else getattr(holder, "__dict__", {})
             self.finish = turns.finish_in(fields) or self.finish
+
+
+def _in_order(ctx: Context, results: list[ToolCallResult]) -> ToolCallResult | None:
+    if len(results) == 1:
+        return results[0]
+    for result in results:  # one that was returned could overtake them
+        ctx.send_event(result)
+    return None
 
 
 def _mend(output: AgentOutput, foreign: set[str | None]) -> list[Sent]:

@@ -33,7 +33,6 @@ class ToolrailAgent(Agent[T]):
 
     def __post_init__(self) -> None:
         self._door = Door(self.engine, self.caller, self.session, self.atomic)
-        self._functions = [schema["function"] for schema in self.engine.schemas("openai-chat")]
         super().__post_init__()
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -49,4 +48,4 @@ class ToolrailAgent(Agent[T]):
 
     async def get_all_tools(self, run_context: RunContextWrapper[T]) -> list[Tool]:
         own = await super().get_all_tools(run_context)
-        return [*own, *Step(self._door, run_context, self._functions).tools]
+        return [*own, *Step(self._door, run_context).tools.values()]

@@ -13,7 +13,7 @@ from openai.types.responses import ResponseFunctionToolCall, ResponseOutputMessa
 
 from toolrail.adapters import turns
 from toolrail.adapters.conversation import NO_RECORD, Conversation, Decision, Door, Outcome
-from toolrail.adapters.turns import NO_PARAMETERS, STAMP, STAND_IN, Said, Sent
+from toolrail.adapters.turns import STAMP, STAND_IN, Said, Sent
 from toolrail.core.result import Json
 
 DECIDER = "openai-agents"
@@ -39,18 +39,17 @@ class Declared(FunctionTool):
 class Step:
     """Its tools are made for it alone, which is how the model and each call find it."""
 
-    def __init__(self, door: Door, context: RunContextWrapper[Any], functions: list[Json]) -> None:
+    def __init__(self, door: Door, context: RunContextWrapper[Any]) -> None:
         self._door = door
         self._context = context
-        self._names = {function["name"] for function in functions}
         self._foreign: set[str] = set()
         self._before: Stamp | None = None
+        self._history: Sequence[Any] = ()
         self._said: Said | None = None
         self._outcome: Outcome | None = None
         self._lock = asyncio.Lock()
         self._conversation: Conversation
-        self.tools = [self._declare(function) for function in functions]
-        self.tools.append(self._declare({"name": STAND_IN, "parameters": NO_PARAMETERS}))
+        self.tools = {function["name"]: self._declare(function) for function in door.functions}
 
     @staticmethod
     def among(tools: Sequence[object]) -> "Step | None":
@@ -61,12 +60,13 @@ class Step:
         items = request["input"]
         if isinstance(items, str):
             items = [{"role": "user", "content": items}]
+        self._history = items
         self._before = _LAST_TURNS.get(self._context) or _last_stamp(items)
         usual_id = request.get("conversation_id") or (self._before and self._before.session)
         conversation = self._open(usual_id)
         conversation.begin(lambda: _request_in(items))
         foreign = [tool for tool in request["tools"] if not isinstance(tool, Declared)]
-        request["tools"] = [*foreign, *map(self._declare, conversation.offered())]
+        request["tools"] = [*foreign, *map(self._as_offered, conversation.offered())]
         self._foreign = {getattr(tool, "name", "") for tool in foreign}
         self._foreign.update(handoff.tool_name for handoff in request["handoffs"])
         if note := await self._settle_rejections(items):
@@ -90,11 +90,14 @@ class Step:
         if not ours:
             _LAST_TURNS[self._context] = Stamp(conversation.id, "", False)
             return items
-        sent = dict(turns.distinct([Sent(c.call_id, c.name, c.arguments) for c in ours]))
+        as_sent = [Sent(call.call_id, call.name, call.arguments) for call in ours]
+        # The SDK takes a call under an id that it has seen for that same call, and skips it.
+        taken = {item.get("call_id") for item in self._history if isinstance(item, dict)}
+        sent = dict(turns.distinct(as_sent, taken))
         if response_id in (None, FAKE_RESPONSES_ID):
             response_id = _provider_data(ours[0]).get("response_id")
         listed = list(sent.values())
-        id = turns.identify(response_id, listed) or turns.new_id()
+        id = turns.identify(response_id, as_sent) or turns.new_id()
         cut = turns.broke_off(ours[-1].status) if ours[-1] is items[-1] else False
         self._said = Said(id, listed, cut, text)
         stamp = Stamp(conversation.id, id, conversation.writes(call.name for call in listed))
@@ -114,7 +117,12 @@ class Step:
         )
 
     def _known_as(self, name: str) -> str:
-        return name if name in self._names else STAND_IN
+        return name if name in self.tools else STAND_IN
+
+    def _as_offered(self, function: Json) -> Declared:
+        usual = self.tools[function["name"]]
+        is_usual = usual.params_json_schema == function["parameters"]
+        return usual if is_usual else self._declare(function)  # an older version
 
     def _declare(self, function: Json) -> Declared:
         return Declared(

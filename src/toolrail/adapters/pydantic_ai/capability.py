@@ -2,21 +2,22 @@
 
 import copy
 from collections.abc import Awaitable, Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
 
 from pydantic_ai import ModelMessage, ModelRequest, ModelResponse, RunContext, ToolCallPart
 from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
+from pydantic_ai.exceptions import UserError
 from pydantic_ai.messages import ToolReturnPart, UserPromptPart
 from pydantic_ai.models import ModelRequestContext
 from pydantic_ai.tools import ToolDefinition
-from pydantic_ai.toolsets import AbstractToolset, ToolsetTool
+from pydantic_ai.toolsets import AbstractToolset, ToolsetTool, WrapperToolset
 
 from toolrail.adapters import turns
 from toolrail.adapters.conversation import CallerOf, Conversation, Decision, Door, SessionOf
-from toolrail.adapters.pydantic_ai.rounds import DECIDER, Round, last_response, turn_id_of
-from toolrail.adapters.turns import NO_PARAMETERS, STAMP, STAND_IN, Sent
+from toolrail.adapters.pydantic_ai.rounds import DECIDER, Rounds, last_response, turn_id_of
+from toolrail.adapters.turns import STAMP, STAND_IN, Sent
 from toolrail.core.result import Json
 from toolrail.engine.engine import Engine
 
@@ -31,6 +32,9 @@ class Toolrail(AbstractCapability[Any]):
         atomic: If a call fails, undo the writes of its turn.
     """
 
+    _conversation: Conversation
+    """That of the current step."""
+
     def __init__(
         self,
         engine: Engine,
@@ -40,11 +44,8 @@ class Toolrail(AbstractCapability[Any]):
         atomic: bool = False,
     ) -> None:
         self._door = Door(engine, caller, session, atomic)
-        self._functions = {
-            s["function"]["name"]: s["function"] for s in engine.schemas("openai-chat")
-        }
-        self._functions[STAND_IN] = {"name": STAND_IN, "parameters": NO_PARAMETERS}
-        self._toolset = _Toolset(self._door, self._functions)
+        self._rounds = Rounds()
+        self._hidden = {each["name"]: _defined(each, False) for each in self._door.functions}
 
     @classmethod
     def get_serialization_name(cls) -> None:
@@ -55,11 +56,19 @@ class Toolrail(AbstractCapability[Any]):
 
     async def for_run(self, ctx: RunContext[Any]) -> Self:
         own = copy.copy(self)
-        own._toolset = _Toolset(self._door, self._functions)
+        own._rounds = Rounds()
         return own
 
-    def get_toolset(self) -> AbstractToolset[Any]:
-        return self._toolset
+    def get_wrapper_toolset(self, toolset: AbstractToolset[Any]) -> AbstractToolset[Any]:
+        return _WithOurs(toolset, self)  # a toolset beside it would cost each step a task group
+
+    async def prepare_model_request(
+        self, ctx: RunContext[Any], request_context: ModelRequestContext
+    ) -> ModelRequestContext:
+        parameters = request_context.model_request_parameters
+        shown = [t for t in parameters.function_tools if (t.metadata or {}).get(STAMP) is not False]
+        request_context.model_request_parameters = replace(parameters, function_tools=shown)
+        return request_context
 
     async def wrap_model_request(
         self,
@@ -68,24 +77,20 @@ class Toolrail(AbstractCapability[Any]):
         request_context: ModelRequestContext,
         handler: Callable[[ModelRequestContext], Awaitable[ModelResponse]],
     ) -> ModelResponse:
-        conversation, messages = self._toolset.open(ctx), request_context.messages
-        conversation.begin(lambda: ctx.prompt if isinstance(ctx.prompt, str) else None)
+        conversation, messages = self._conversation, request_context.messages
         before = last_response(messages)
         wrote = before and conversation.writes(call.tool_name for call in before.tool_calls)
         if before and wrote and (note := await _settle_denials(before, messages, conversation)):
             request_context.messages = [*messages, ModelRequest([UserPromptPart(note)])]
         parameters = request_context.model_request_parameters
-        tools = parameters.function_tools
-        shown = [tool for tool in tools if (tool.metadata or {}).get(STAMP) is not False]
-        request_context.model_request_parameters = replace(parameters, function_tools=shown)
         response = await handler(request_context)
         if before and wrote:
             await conversation.confirm(turn_id_of(before))
-        if not response.tool_calls:
+        if not (calls := response.tool_calls):
             conversation.end(response.text or "")
             return response
-        known = {tool.name for tool in (*tools, *parameters.output_tools)}
-        return _mended(response, known | self._functions.keys())
+        known = {tool.name for tool in (*parameters.function_tools, *parameters.output_tools)}
+        return _mended(response, calls, known | self._hidden.keys())
 
     async def wrap_tool_execute(
         self,
@@ -96,12 +101,15 @@ class Toolrail(AbstractCapability[Any]):
         args: Json,
         handler: Callable[[Json], Awaitable[Any]],
     ) -> Any:
-        round = self._toolset.round
+        round = self._rounds.current
         round.enter(call.tool_call_id)
         try:
             return await handler(args)
         finally:
             round.leave(call.tool_call_id)
+
+    def _open(self, ctx: RunContext[Any]) -> Conversation:
+        return self._door.open(ctx.deps, ctx.conversation_id)
 
 
 class _AnyArguments:
@@ -113,53 +121,51 @@ class _AnyArguments:
     validate_python = validate_json
 
 
-class _Toolset(AbstractToolset[Any]):
+@dataclass
+class _WithOurs(WrapperToolset[Any]):
     """Hidden tools are listed too, so that a call to one is answered and ends no run."""
 
-    def __init__(self, door: Door, functions: dict[str, Json]) -> None:
-        self.round = Round()
-        self._door = door
-        self._functions = functions
-
-    @property
-    def id(self) -> None:
-        return None
-
-    def open(self, ctx: RunContext[Any]) -> Conversation:
-        return self._door.open(ctx.deps, ctx.conversation_id)
+    rail: Toolrail
 
     async def get_tools(self, ctx: RunContext[Any]) -> dict[str, ToolsetTool[Any]]:
-        offered = {function["name"]: function for function in self.open(ctx).offered()}
-        return {
-            name: ToolsetTool(
+        rail, tools = self.rail, dict(await self.wrapped.get_tools(ctx))
+        conversation = rail._conversation = rail._open(ctx)
+        conversation.begin(lambda: ctx.prompt if isinstance(ctx.prompt, str) else None)
+        offered = {each["name"]: _defined(each, True) for each in conversation.offered()}
+        definitions = list((rail._hidden | offered).values())
+        if ctx.root_capability is not None:
+            definitions = await ctx.root_capability.prepare_tools(ctx, definitions)
+        for definition in definitions:
+            if (name := definition.name) in tools:
+                raise UserError(f"Both the agent and its toolrail engine have a tool {name!r}.")
+            tools[name] = ToolsetTool(
                 toolset=self,
-                tool_def=ToolDefinition(
-                    name=name,
-                    description=function.get("description"),
-                    parameters_json_schema=function["parameters"],
-                    metadata={STAMP: name in offered},
-                ),
+                tool_def=definition,
                 max_retries=ctx.max_retries,
                 args_validator=_AnyArguments(),
-                args_validator_func=partial(self._expect, name),
+                args_validator_func=partial(rail._rounds.expect, name),
             )
-            for name, function in (self._functions | offered).items()
-        }
+        return tools
 
     async def call_tool(
         self, name: str, tool_args: Json, ctx: RunContext[Any], tool: ToolsetTool[Any]
     ) -> Any:
-        return await self.round.answer(name, ctx, tool_args, self.open(ctx))
-
-    def _expect(self, name: str, ctx: RunContext[Any], /, **arguments: Any) -> None:
-        if self.round.begun:
-            self.round = Round()
-        self.round.expect(name, ctx, arguments)
+        if not isinstance(tool.args_validator, _AnyArguments):
+            return await self.wrapped.call_tool(name, tool_args, ctx, tool)
+        return await self.rail._rounds.current.answer(name, ctx, tool_args, self.rail._open)
 
 
-def _mended(response: ModelResponse, known: set[str]) -> ModelResponse:
+def _defined(function: Json, shown: bool) -> ToolDefinition:
+    return ToolDefinition(
+        name=function["name"],
+        description=function.get("description"),
+        parameters_json_schema=function["parameters"],
+        metadata={STAMP: shown},
+    )
+
+
+def _mended(response: ModelResponse, calls: list[ToolCallPart], known: set[str]) -> ModelResponse:
     """pydantic-ai ends the run at a repeated id, and at the second call to an invented name."""
-    calls = response.tool_calls
     sent = dict(turns.distinct([Sent(c.tool_call_id, c.tool_name, c.args or "") for c in calls]))
     invented = {call.id: call.name for call in sent.values() if call.name not in known}
     if not invented and [call.id for call in sent.values()] == [c.tool_call_id for c in calls]:

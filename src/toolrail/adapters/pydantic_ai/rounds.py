@@ -1,6 +1,7 @@
 """The calls that pydantic-ai executes together, gathered so that they run as one turn."""
 
 import asyncio
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -50,7 +51,11 @@ class Round:
         self._pass(id)
 
     async def answer(
-        self, name: str, ctx: RunContext[Any], arguments: Json, conversation: Conversation
+        self,
+        name: str,
+        ctx: RunContext[Any],
+        arguments: Json,
+        open: Callable[[RunContext[Any]], Conversation],
     ) -> Any:
         id = ctx.tool_call_id or ""
         self.begun = True
@@ -60,7 +65,7 @@ class Round:
             if not self._closed:
                 await self._gather()
                 self._closed = True
-                self._outcome = await self._run(ctx, conversation)
+                self._outcome = await self._run(ctx, open(ctx))
         return self._reply(id)
 
     def _pass(self, id: str) -> None:
@@ -127,6 +132,18 @@ class Round:
             raise ToolFailed(text)
         own = self._scene.returns.get(id)
         return text if own is None else replace(own, return_value=text)
+
+
+class Rounds:
+    """A run's rounds. The first call to be validated after one has begun opens the next."""
+
+    def __init__(self) -> None:
+        self.current = Round()
+
+    def expect(self, name: str, ctx: RunContext[Any], /, **arguments: Any) -> None:
+        if self.current.begun:
+            self.current = Round()
+        self.current.expect(name, ctx, arguments)
 
 
 def last_response(messages: list[ModelMessage]) -> ModelResponse | None:
