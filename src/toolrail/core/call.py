@@ -19,8 +19,6 @@ if TYPE_CHECKING:
 E = TypeVar("E", bound=Event)
 
 MOST_MARKS = 100
-COMPILED = "compiled tools"
-"""The key under which an engine shares the parameters and policies of each of its tools."""
 
 
 class Services(Protocol):

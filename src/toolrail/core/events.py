@@ -129,6 +129,8 @@ class Events:
         self.observer: Observer | None = None
         self.watched = False
         """There is a subscription or an observer."""
+        self.declared: dict[tuple[str, str | None], Any] = {}
+        """For the observer, by name and version: each tool, its parameters and its policies."""
         self.open_runs: dict[str, Run] = {}
         """By conversation, the runs that nobody has declared."""
         self._lock = threading.Lock()

@@ -2,7 +2,7 @@
 
 import asyncio
 import copy
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -11,12 +11,13 @@ from jiter import from_json
 from toolrail.arguments import Parameters
 from toolrail.arguments.parameters import LongJob
 from toolrail.core import faults
-from toolrail.core.call import COMPILED, Call, Handler
+from toolrail.core.call import Call, Handler
 from toolrail.core.errors import Refusal
 from toolrail.core.result import Json, Result
 from toolrail.core.tool import Tool
 from toolrail.engine import chain, eager
-from toolrail.policies.base import BuiltIn, LedgerSetting, Stage
+from toolrail.policies.base import BuiltIn, LedgerSetting, Stage, container_of
+from toolrail.policies.shape import OWN_ANSWER
 from toolrail.runners import runner_for
 from toolrail.runners.attempt import Attempt, unknown
 
@@ -50,7 +51,7 @@ class Route:
         self.ordered = tool.writes or any(isinstance(policy, LedgerSetting) for policy in policies)
         """Its calls wait for all before them and hold all after them."""
         self._events, self._monotonic = runtime.events, runtime.clock.monotonic
-        runtime.shared(COMPILED, dict)[tool] = (parameters, policies)
+        runtime.events.declared[tool.name, tool.version] = (tool, parameters, policies)
         links = [*chain.attach(policies, tool, runtime), (Stage.VALIDATE, self._validate)]
         self.ledger = None
         if self.ordered:
@@ -80,6 +81,12 @@ class Route:
         twin = copy.copy(self)
         twin._leave_out_the_tool()
         return twin
+
+    def description(self, offered: Mapping[str, "Route"]) -> str:
+        """What the model reads, given the tools that it is offered."""
+        container = container_of(self.tool) if self.contains else None
+        more = container.describe(offered, self._parts[2]) if container else ""
+        return f"{self.parameters.description}\n\n{more}" if more else self.parameters.description
 
     def offered_schema(self) -> Json:
         schema = self.parameters.schema
@@ -112,6 +119,8 @@ class Route:
     def _leave_out_the_tool(self) -> None:
         from toolrail.policies.dry_run import StandIn
 
+        if self.tool.name == "find_tools" and OWN_ANSWER in self.tool.policies:
+            return  # it touches nothing outside the engine
         links, policies, runtime = self._parts
         stand_in = StandIn(self.tool, policies, runtime)
         self.dry_run, self.ordered = True, False

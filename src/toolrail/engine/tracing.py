@@ -13,10 +13,20 @@ async def read_turn(intake: Intake, response: Any, origin: Origin) -> Reader:
     if run is None:
         return await intake.read(response)
     run.next_round()
+    reasoning = intake.reasoning = []
     try:
         reader = await intake.read(response)
     except Exception as error:
         run.turn(error=f"{type(error).__name__}: {error}")
         raise
-    run.turn(reader.text, calls=len(reader.calls), error=reader.error)
+    usage = reader.usage
+    run.turn(
+        reader.text,
+        calls=len(reader.calls),
+        reasoning="".join(reasoning),
+        logprobs=reader.logprobs,
+        input_tokens=usage.input if usage else 0,
+        output_tokens=usage.output if usage else 0,
+        error=reader.error,
+    )
     return reader

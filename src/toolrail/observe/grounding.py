@@ -1,0 +1,158 @@
+"""Matches the values in an answer to the result fields that hold them. It is a heuristic."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from decimal import ROUND_HALF_UP, Context, Decimal
+from typing import Any, NamedTuple, TypedDict
+
+from toolrail.results.data import parse
+
+NOTE = (
+    "Citations are found by matching values, which is a heuristic: it misses paraphrase and "
+    "arithmetic, and a match can be chance."
+)
+SOURCES_KEPT = 3
+SPANS_KEPT = 200
+SHORTEST_TEXT = 3
+LONGEST_TEXT = 200
+_NUMBER = re.compile(
+    r"(?<![\w.])(?:\d{1,3}(?:,\d{3}){1,8}(?!\d)|\d{1,24}(?!\d))(?:\.\d{1,12}(?!\d))?", re.ASCII
+)
+_DIGITS = re.compile(r"\d{1,24}", re.ASCII)
+_LIST_MARK = re.compile(r"^[ \t>#*]{0,12}(\d{1,3})[.)]\**\s", re.MULTILINE)
+_PERCENT = re.compile(r" ?(?:%|per ?cent)")
+_COMMON = frozenset(("the", "and", "for", "not", "yes", "all", "any", "true", "false", "none"))
+_ROUNDING = Context(prec=400, rounding=ROUND_HALF_UP)
+
+
+class Source(NamedTuple):
+    call_id: str
+    tool: str
+    content: str
+    """The result as the model read it."""
+    arguments: str = ""
+
+
+class Span(TypedDict):
+    start: int
+    end: int
+    text: str
+
+
+class Citation(Span):
+    sources: list[dict[str, str]]
+    """Each with "call_id", "tool" and "path"."""
+
+
+class Grounding(NamedTuple):
+    citations: list[Citation]
+    ungrounded: list[Span]
+    """The numbers that are in no result, and not in the request."""
+    cited: set[int]
+    """The positions of the sources that the answer draws on."""
+
+
+def ground(answer: str, sources: Sequence[Source], request: str = "") -> Grounding:
+    """A value that a result only repeats, from the request or its arguments, is no citation."""
+    numbers = _Numbers(answer)
+    lower = answer.lower() if len(answer.lower()) == len(answer) else answer
+    asked = set(numbers.matching(request))
+    explained = set(asked)
+    found: dict[tuple[int, int], list[dict[str, str]]] = {}
+    cited = set()
+    for position, source in enumerate(sources):
+        echoes = asked.union(numbers.matching(source.arguments))
+        given = f"{request}\n{source.arguments}".lower()
+        for path, value in _leaves(parse(source.content), ""):
+            spans = list(numbers.matching(value))
+            explained.update(spans)
+            spans = [span for span in spans if span not in echoes]
+            if isinstance(value, str) and (whole := _place(value, lower)):
+                spans = [span for span in spans if not _is_within(span, [whole])]
+                if _place(value, given) is None:
+                    spans.append(whole)
+            for span in spans:
+                cited.add(position)
+                if len(where := found.setdefault(span, [])) < SOURCES_KEPT:
+                    where.append({"call_id": source.call_id, "tool": source.tool, "path": path})
+    citations: list[Citation] = []
+    for start, end in sorted(found, key=lambda span: (span[0], -span[1])):
+        if len(citations) < SPANS_KEPT and (not citations or start >= citations[-1]["end"]):
+            text = answer[start:end]
+            citations.append(Citation(start=start, end=end, text=text, sources=found[start, end]))
+    quoted = [(each["start"], each["end"]) for each in citations]
+    loose = [s for s in numbers.spans if s not in explained and not _is_within(s, quoted)]
+    ungrounded = [Span(start=a, end=b, text=answer[a:b]) for a, b in loose[:SPANS_KEPT]]
+    return Grounding(citations, ungrounded, cited)
+
+
+class _Numbers:
+    """An answer's numbers, by value. Signs are ignored: "fell by 3" cites -3."""
+
+    def __init__(self, answer: str) -> None:
+        self.spans: list[tuple[int, int]] = []
+        self._by_step: dict[Decimal, dict[Decimal, list[tuple[int, int]]]] = {}
+        marks = {mark.start(1) for mark in _LIST_MARK.finditer(answer)}
+        for match in _NUMBER.finditer(answer):
+            if match.start() not in marks:
+                self.spans.append(match.span())
+                number = Decimal(match[0].replace(",", ""))
+                self._index(number, match.span())
+                if _PERCENT.match(answer, match.end()):
+                    self._index(number.scaleb(-2), match.span())
+
+    def matching(self, value: Any) -> Iterator[tuple[int, int]]:
+        """The numbers that are `value`, or one inside it, rounded to their own precision."""
+        for written in self._numbers_in(value) if self.spans else ():
+            number = Decimal(written).copy_abs()
+            for step, numbers in self._by_step.items():
+                rounded = _ROUNDING.quantize(number, step)
+                # 0.4 is no source for 0, nor 1.4 for 1.
+                if rounded in numbers and abs(rounded - number) * 20 <= number:
+                    yield from numbers[rounded][:SPANS_KEPT]
+
+    def _index(self, number: Decimal, span: tuple[int, int]) -> None:
+        step = Decimal(1).scaleb(int(number.as_tuple().exponent))
+        self._by_step.setdefault(step, {}).setdefault(number, []).append(span)
+
+    @staticmethod
+    def _numbers_in(value: Any) -> Iterable[str]:
+        if not isinstance(value, str):
+            return [repr(value)] if abs(value) < 1e30 else []
+        whole = [number.replace(",", "") for number in _NUMBER.findall(value)]
+        # Dates, times and ids are rewritten freely, so each of their parts counts.
+        return {*whole, *_DIGITS.findall(_NUMBER.sub(" ", value))}
+
+
+def _leaves(data: Any, path: str) -> Iterator[tuple[str, Any]]:
+    if isinstance(data, dict):
+        for key, value in data.items():
+            yield from _leaves(value, f"{path}.{key}" if path else key)
+    elif isinstance(data, list):
+        for index, value in enumerate(data):
+            yield from _leaves(value, f"{path}[{index}]")
+    elif data is not None and not isinstance(data, bool):
+        yield path, data
+
+
+def _place(value: str, text: str) -> tuple[int, int] | None:
+    """Where `text`, which is in lower case, first has `value` as whole words."""
+    wanted = value.strip().lower()
+    if not SHORTEST_TEXT <= len(wanted) <= LONGEST_TEXT or wanted in _COMMON:
+        return None
+    start = text.find(wanted)
+    while start >= 0:
+        end = start + len(wanted)
+        if not (_joins(text[start - 1 : start]) or _joins(text[end : end + 1])):
+            return start, end
+        start = text.find(wanted, end)
+    return None
+
+
+def _joins(character: str) -> bool:
+    """Scripts from Thai on are written without spaces."""
+    return character.isalnum() and character < "\u0e00"
+
+
+def _is_within(span: tuple[int, int], others: Iterable[tuple[int, int]]) -> bool:
+    return any(start <= span[0] and span[1] <= end for start, end in others)

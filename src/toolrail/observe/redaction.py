@@ -1,0 +1,149 @@
+"""Takes secrets out of what a trace stores: first by field, then wherever their values recur."""
+
+import json
+import re
+from collections.abc import Collection
+from functools import cached_property
+from typing import Any
+
+from jiter import from_json
+
+from toolrail.observe import credentials
+from toolrail.observe.fields import Fields
+from toolrail.results.paths import Steps
+from toolrail.runners.http.secrets import MASK, SHORTEST, Secrets
+
+LONGEST = 20_000
+"""Characters kept of one text. A result as the model reads it fits, by default."""
+VALUES_KEPT = 500
+LONGEST_VALUE = 4096
+QUOTED_END = 30
+"""A message quotes this much of either end of a long value."""
+_NOT_JSON: Any = object()
+_LAST_WORD = re.compile(r"[^\s,\"]{1,512}\Z")
+
+
+class Redactor:
+    """One for each trace. It remembers the secrets that it has met."""
+
+    def __init__(self) -> None:
+        self._values: set[str] = set()
+
+    def learn(self, value: Any) -> None:
+        """Take every text and number in `value` for a secret."""
+        if isinstance(value, dict | list):
+            for item in value.values() if isinstance(value, dict) else value:
+                self.learn(item)
+        elif value is not None and not isinstance(value, bool) and len(self._values) < VALUES_KEPT:
+            text = str(value).strip()[:LONGEST_VALUE].encode(errors="replace").decode()
+            if len(text) >= 3 and text not in self._values and text not in MASK:
+                self._values.add(text)
+                vars(self).pop("_known", None)
+
+    def text(self, text: str) -> str:
+        if len(text) > LONGEST:  # without its last word, which may be half of a secret
+            kept = text[: LONGEST - 512] + _LAST_WORD.sub("", text[LONGEST - 512 : LONGEST])
+            return f"{self.text(kept)}… [of {len(text)} characters]"
+        text = credentials.redact(text, self._learn_if_long)
+        if self._values:
+            long, short = self._known
+            text = long.from_text(text)
+            return short.sub(MASK, text) if short else text
+        return text if text.isascii() else text.encode(errors="replace").decode()
+
+    def masked(
+        self, text: str, fields: Fields, private: Collection[str] = (), unchecked: bool = False
+    ) -> Any:
+        """The first pass over JSON text, for `written`. Make it on every text before the second.
+
+        `unchecked` arguments may have a secret under a wrong name, or in text that is not JSON.
+        """
+        wary = unchecked and (fields.takes_secrets or fields.are_named_in(text))
+        is_marked = wary or private or fields.has_wildcard or fields.are_named_in(text)
+        if not is_marked and not credentials.may_hold_one(text):
+            return _Unread(text)
+        data = _parsed(text)
+        if wary and not isinstance(data, dict):
+            self.text(text)  # to learn what can be learned
+            return Withheld(f"[redacted: {len(text)} characters]")
+        if data is _NOT_JSON:
+            return _Unread(text)
+        for name in private if isinstance(data, dict) else ():
+            if name in data:
+                data[name] = self._mask(data[name])
+        return self._mask_fields(data, (), fields, wary)
+
+    def written(self, masked: Any) -> str:
+        """The second pass. JSON stays JSON, unless it is too long."""
+        if isinstance(masked, Withheld):
+            return str(masked)
+        if isinstance(masked, _Unread):
+            data = _parsed(masked.text) if self._values else _NOT_JSON
+            if data is _NOT_JSON:
+                return self.text(masked.text)
+            masked = data
+        text = json.dumps(self.data(masked), ensure_ascii=False, separators=(",", ":"))
+        return text if len(text) <= LONGEST else f"{text[:LONGEST]}… [of {len(text)} characters]"
+
+    def data(self, data: Any) -> Any:
+        if isinstance(data, str):
+            return self.text(data)
+        if isinstance(data, dict):
+            return {self.text(key): self.data(value) for key, value in data.items()}
+        if isinstance(data, list | tuple):
+            return [self.data(item) for item in data]
+        return MASK if self._values and str(data) in self._values else data
+
+    def _mask_fields(self, data: Any, keys: Steps, fields: Fields, wary: bool) -> Any:
+        if isinstance(data, list):
+            return [self._mask_fields(item, keys, fields, wary) for item in data]
+        if isinstance(data, dict):
+            for key, value in data.items():
+                below = (*keys, *key.lower().split("."))
+                if fields.is_secret(below) or (wary and key not in fields.names):
+                    data[key] = self._mask(value)
+                else:
+                    data[key] = self._mask_fields(value, below, fields, wary)
+        elif isinstance(data, str):
+            data = data[: 2 * LONGEST]
+            if fields.are_named_in(data):
+                if isinstance(inner := _parsed(data), dict | list):
+                    return json.dumps(self._mask_fields(inner, keys, fields, wary))
+                data = credentials.replace(fields.assignment, data, self.learn)
+            return credentials.redact(data, self._learn_if_long)
+        return data
+
+    def _mask(self, value: Any) -> Any:
+        self.learn(value)
+        return None if value is None else MASK
+
+    def _learn_if_long(self, value: str) -> None:
+        """A short word after "password:" is as likely to be prose."""
+        if len(value) >= SHORTEST and not (value.isalpha() and value.islower() and len(value) < 9):
+            self.learn(value)
+
+    @cached_property
+    def _known(self) -> tuple[Secrets, re.Pattern[str] | None]:
+        forms = set(self._values)
+        for value in self._values:
+            forms.add(repr(value)[1:-1])
+            if len(value) > QUOTED_END:
+                forms |= {value[:QUOTED_END], value[-QUOTED_END:], value[:20], value[-20:]}
+        short = "|".join(re.escape(value) for value in self._values if len(value) < SHORTEST)
+        return Secrets(forms), re.compile(rf"(?<![^\W_])(?:{short})(?![^\W_])") if short else None
+
+
+class Withheld(str):
+    """Stands for text in which secrets cannot be told from the rest."""
+
+
+class _Unread:
+    def __init__(self, text: str) -> None:
+        self.text = text
+
+
+def _parsed(text: str) -> Any:
+    try:
+        return from_json(text.encode(), allow_inf_nan=False)
+    except ValueError:
+        return _NOT_JSON
