@@ -112,9 +112,10 @@ class Catalog:
     def _export(self, dialect: str, strict: bool, names: Iterable[str]) -> bytes:
         from toolrail.dialects.export import Declaration, declare
 
+        offered = {self.offered_as(r.tool.name): r for r in filter(None, map(self.get, names))}
         declarations = [
-            Declaration(self.offered_as(r.tool.name), r.parameters.description, r.offered_schema())
-            for r in filter(None, map(self.get, names))
+            Declaration(name, route.description(offered), route.offered_schema())
+            for name, route in offered.items()
         ]
         return to_json(declare(declarations, dialect, strict))
 

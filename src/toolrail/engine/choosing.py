@@ -24,7 +24,7 @@ async def choose(runtime: Runtime, origin: Origin, request: str | Sequence[Any])
     if routing.groups and said.requests[0]:
         chosen = await groups.choose(routing, said.requests, runtime.clock)
     members = catalog.usable((name for g in chosen for name in finder.members[g]), scopes)
-    if not members and catalog.count(scopes) <= routing.above:
+    if not members and catalog.count(scopes) - len(finder.built_in) <= routing.above:
         return None
     finder.lend(catalog)
     always = catalog.usable([*finder.pinned, *finder.built_in, FIND_TOOLS], scopes)

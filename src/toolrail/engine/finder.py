@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 FIND_TOOLS = "find_tools"
+BUILT_IN = "toolrail.builtins."
 LONGEST_SECONDS = 3600
 """A first search embeds every tool."""
 
@@ -55,9 +56,11 @@ class Finder:
 
     @cached_property
     def built_in(self) -> list[str]:
-        """The listed tools that come with toolrail. They serve any request, so none finds them."""
+        """The listed tools that come with toolrail. They serve any request, so they are pinned."""
         tools = self._runtime.tools.values()
-        return [t.name for t in tools if str(t.__module__).startswith("toolrail.builtins.")]
+        return [
+            t.name for t in tools if t.name == FIND_TOOLS or str(t.__module__).startswith(BUILT_IN)
+        ]
 
     def lend(self, catalog: Catalog) -> Route:
         """`find_tools`, which can be called from now on even if the engine does not list it."""

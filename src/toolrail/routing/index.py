@@ -24,7 +24,7 @@ class View(NamedTuple):
 
 
 class Index:
-    """Half or more of a tool's score comes from the clause that it serves best.
+    """More than half of a tool's score comes from the clause that it serves best.
 
     Otherwise the many tools for a request's first wish would crowd out the one for its second.
     """

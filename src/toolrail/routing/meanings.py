@@ -42,9 +42,9 @@ class Meanings:
         cosines = _vectors(self._embed, texts) @ self._tools().T
         cosines -= cosines.mean(axis=1, keepdims=True)
         words = np.array([np.frombuffer(row, np.uint32) for row in lexical], np.float32)
-        fused = cosines + WORDS_WEIGHT * words / (words.max(axis=1, keepdims=True) + WEAK_MATCH)
         if among is not None:
-            fused = fused[:, among]
+            cosines, words = cosines[:, among], words[:, among]
+        fused = cosines + WORDS_WEIGHT * words / (words.max(axis=1, keepdims=True) + WEAK_MATCH)
         scores, parts = fused[0], fused[1:]
         if len(parts):
             peaks = np.maximum(parts.max(axis=1, keepdims=True), _TINY)

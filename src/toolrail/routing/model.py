@@ -7,9 +7,9 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-import huggingface_hub
 import numpy as np
 import onnxruntime
+from huggingface_hub import constants, hf_hub_download
 from huggingface_hub.errors import EntryNotFoundError
 from tokenizers import Tokenizer, Truncation
 
@@ -42,7 +42,7 @@ class Model:
                 f"onnx/model.onnx. The cause: {error}"
             ) from error
         identity = f"{_digest(weights)} {_digest(vocabulary)} {self._first_token} {MOST_TOKENS}"
-        folder = Path(cache or Path(huggingface_hub.constants.HF_ASSETS_CACHE, "toolrail"))
+        folder = Path(cache or Path(constants.HF_ASSETS_CACHE, "toolrail"))
         self._cache = VectorCache(folder.expanduser() / "vectors.db", identity)
 
     def __call__(self, texts: list[str]) -> list[Any]:
@@ -79,7 +79,7 @@ class Model:
         for name in names:
             if on_hub:
                 try:
-                    return Path(huggingface_hub.hf_hub_download(str(self._source), name))
+                    return Path(hf_hub_download(str(self._source), name))
                 except EntryNotFoundError as error:
                     reason = f" {error}"
             elif (folder / name).is_file():

@@ -25,10 +25,10 @@ _ACCENT = re.compile("[\u0300-\u036f]")
 
 _COMMON = """
 a about above after again all also am an and any are as at be because been before being below
-between both but by can could did do does doing down during each few for from further had has have
+between both but by can could did do does doing during each few for from further had has have
 having he her here hers him his how i if in into is it its just ll me more most my myself need no
-nor not of off on once only or other our out over own please re same she should so some such than
-that the their them then there these they this those through to too under until up ve very was we
+nor not of on once only or other our over own please re same she should so some such than
+that the their them then there these they this those through to too under until ve very was we
 were what when where which while who whom why will with would you your
 want like help tell know let us hi hello hey thanks thank kindly
 """
