@@ -1,5 +1,6 @@
 import json
 import re
+from itertools import pairwise
 
 import pytest
 
@@ -16,7 +17,8 @@ from toolrail.testing import ScriptedModel, ScriptedTurn
 async def report(n: int, rows: int = 40) -> dict:
     """A long report."""
     lines = [{"sku": f"行-{n}-{row}", "card": "VISA-4111"} for row in range(rows)]
-    return {"lines": lines, "card": "VISA-4111", **{f"k{k}": k for k in range(60)}, "total": f"T{n}."}
+    filler = {f"k{k}": k for k in range(60)}
+    return {"lines": lines, "card": "VISA-4111", **filler, "total": f"T{n}."}
 
 
 def reports(count, **arguments):
@@ -58,7 +60,7 @@ async def test_most_requests_only_add_to_the_one_before():
     model = ScriptedModel(*reports(100), "Done.")
     await Agent(Engine([report]), model, max_rounds=300, context_tokens=16_000).run("Go.")
     sent = [request.messages for request in model.requests]
-    assert sum(a == b[: len(a)] for a, b in zip(sent, sent[1:], strict=False)) > 80
+    assert sum(a == b[: len(a)] for a, b in pairwise(sent)) > 80
 
 
 @pytest.mark.parametrize("dialect", DIALECTS)
@@ -216,9 +218,11 @@ async def test_a_memory_adds_context_before_a_run_and_takes_facts_after_it():
         def remember(self, result):
             facts.extend(result.key_results)
 
-    model = ScriptedModel(*reports(1), "Done.", "T0.")
+    model = ScriptedModel(*reports(1), "Done.", "Bye.", "T0.")
     agent = Agent(Engine([report]), model, memory=Notebook())
-    await agent.run("Go.")
+    await agent.run("Go.", "old")
+    await agent.run("Thanks.", "old")
+    assert len(facts) == 1
     await agent.run("The total?", "new")
     assert re.search(r"For new, on The total\?.*T0\.", model.requests[-1].system)
     assert "VISA-4111" not in str(facts)

@@ -8,11 +8,11 @@ import pytest
 
 from tests.agent.support import DIALECTS, check_history, shop, text_of
 from tests.support import cancel, code, until
-from toolrail import Engine, StoreError, tool
+from toolrail import Engine, Limits, StoreError, tool
 from toolrail.agent import Agent, Superseded
 from toolrail.models import ModelError, Usage
 from toolrail.store import chats
-from toolrail.testing import ScriptedModel, ScriptedTurn
+from toolrail.testing import FakeClock, ScriptedModel, ScriptedTurn
 
 LOOK = ("get_order", {"order_id": "A-1"})
 SMALL = ("refund", {"order_id": "A-1", "amount": 20})
@@ -249,3 +249,24 @@ async def test_another_providers_model_gets_the_words_and_hears_of_the_writes(be
     for request in model.requests:
         check_history(request.messages, after)
         assert [text_of(request).count(w) for w in ("Refund A-1.", "Paid back.", "R-1")] == [1] * 3
+
+
+async def test_what_has_expired_goes_and_leaves_a_valid_history(store_url):
+    clock, model = FakeClock(), ScriptedModel(ScriptedTurn(LOOK), "Shipped.", repeat=True)
+    async with shop([], store_url, clock=clock, limits=Limits(retention=100)) as engine:
+        for n in range(3):
+            await Agent(engine, model).run(f"Question {n}.", "s")
+            await clock.advance(60)
+    request = model.requests[-1]
+    check_history(request.messages, "openai-chat")
+    assert [f"Question {n}." in text_of(request) for n in range(3)] == [False, True, True]
+
+
+async def test_a_turn_that_the_session_was_taken_past_is_told_and_not_run():
+    paid = []
+    engine, model = shop(paid), ScriptedModel(ScriptedTurn(SMALL, LARGE), "One waits.")
+    paused = await Agent(engine, model).run("Refund both.")
+    await paused.session.respond(ScriptedTurn(LOOK).body())
+    assert (await Agent(engine, model).resume(paused.session)).text == "One waits."
+    assert "R-1" in text_of(model.requests[-1])
+    assert len(paid) == 1

@@ -67,7 +67,8 @@ class Conversation:
     @classmethod
     async def open(cls, session: Session, dialect: Dialect) -> Self:
         name, layout = session._origin.conversation, layout_of(dialect)
-        chat, records = await session._runtime.store.run(name, False, chats.load, name)
+        runtime = session._runtime
+        chat, records = await runtime.store.run(name, False, chats.load, name, runtime.clock.now())
         if chat is None:
             return cls(session, Window(layout, Shrinker(session), ()), 0, None)
         # A store drops the oldest, and a history must begin with a prompt.
@@ -86,17 +87,13 @@ class Conversation:
         name, window, runtime = self._name, self.window, self._runtime
         self.revision += 1
         if not self._session._origin.dry_run:
-            now, dialect = runtime.clock.now(), window.layout.dialect
-            stamp = (name, now, now + runtime.limits.retention)
-            chat = ChatRecord(name, *stamp, self.revision, vars(progress).copy(), window.left_out)
-            changed = [
-                ExchangeRecord(
-                    chats.exchange_id(name, each.number),
-                    *stamp,
-                    *(name, each.number, dialect, each.kind, each.messages, each.size, each.shrunk),
-                )
-                for each in window.changed
-            ]
+            now, dialect, changed = runtime.clock.now(), window.layout.dialect, []
+            until, run = now + runtime.limits.retention, vars(progress).copy()
+            chat = ChatRecord(name, name, now, until, self.revision, run, window.left_out)
+            for each in window.changed:
+                id = chats.exchange_id(name, each.number)
+                own = (each.number, dialect, each.kind, each.messages, each.size, each.shrunk)
+                changed.append(ExchangeRecord(id, name, now, until, name, *own))
             if not await runtime.store.run(name, False, chats.save, chat, changed, window.dropped):
                 raise Superseded(f"Another run has gone on with the session {self._session.id!r}.")
         window.changed, window.dropped = {}, []

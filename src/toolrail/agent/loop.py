@@ -1,7 +1,6 @@
 """One run: ask the model, run its calls, and ask again."""
 
-from collections.abc import Callable
-from copy import copy
+from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING
 
 from toolrail.agent.asking import Requests
@@ -34,11 +33,13 @@ class Loop:
     ) -> None:
         self._agent = agent
         self._callers_session = session
-        self._session = copy(session)
-        self._session._confirms = True
+        # A twin that waits for word of each delivery, so that the caller's own stays as it is.
+        self._session = object.__new__(Session)
+        vars(self._session).update(vars(session), _confirms=True, _may_owe_confirmation=False)
         self._on_delta = on_delta
         self._clock = session._runtime.clock
         self._results: list[Result] = []
+        self._state, self._entries_saved = "", -1
 
     async def run(self, prompt: str | None) -> RunResult:
         """With no prompt, or that of the unfinished run, it goes on with the latest run."""
@@ -51,10 +52,10 @@ class Loop:
             self._progress = earlier
             return self._result(earlier.ended, None)
         if earlier and not earlier.ended and prompt in (None, earlier.prompt):
-            self._trace = session.trace(earlier.prompt, model=agent.model.name, id=earlier.trace_id)
+            self._trace = self._begin_trace(earlier.prompt, earlier.trace_id)
             opening = self._resume(earlier)
         elif prompt is not None:
-            self._trace = session.trace(prompt, model=agent.model.name)
+            self._trace = self._begin_trace(prompt, None)
             opening = self._begin(prompt, earlier)
         else:
             raise LookupError(f"The session {session.id!r} has no run to resume, for this caller.")
@@ -64,6 +65,11 @@ class Loop:
         if agent.memory is not None and not result.pending and not session._origin.dry_run:
             await consult(agent.memory.remember, result, clock=self._clock)
         return result
+
+    def _begin_trace(self, prompt: str, id: str | None) -> Run:
+        if self._session._runtime.events.watched:
+            return self._session.trace(prompt, model=self._agent.model.name, id=id)
+        return Run(self._session._origin, id)  # which the session spends no time on
 
     async def _begin(self, prompt: str, earlier: Progress | None) -> None:
         agent, window = self._agent, self._conversation.window
@@ -112,7 +118,12 @@ class Loop:
     async def _rounds(self, turn: Turn | None) -> RunResult:
         conversation, progress = self._conversation, self._progress
         while True:
-            turn = turn or await self._ask()
+            try:
+                turn = turn or await self._ask()
+            except ModelError as error:
+                if error.kind != "context_length" or not await self._requests.ask_for_less():
+                    raise
+                continue
             self._results += turn.results
             if turn.pending:
                 progress.text = turn.text
@@ -138,21 +149,16 @@ class Loop:
         return self._result(progress.ended, turn)
 
     async def _ask(self) -> Turn:
-        try:
-            return await self._ask_once()
-        except ModelError as error:
-            if error.kind != "context_length" or not await self._requests.ask_for_less():
-                raise
-        return await self._ask_once()
-
-    async def _ask_once(self) -> Turn:
         agent, session, progress = self._agent, self._session, self._progress
         model, selection = agent.model, self._selection
         progress.limit, progress.dialect = self._limit_reached(), model.dialect
         progress.turn_id = f"{progress.trace_id}/{self._conversation.revision}"
         if selection.narrowed:
             progress.tools = list(selection.names)
-        request = await self._requests.next(selection, progress, await session.state_prompt_async())
+        if self._state or self._entries_saved != session._runtime.entries_saved:
+            self._entries_saved = session._runtime.entries_saved
+            self._state = await session.state_prompt_async()
+        request = await self._requests.next(selection, progress, self._state)
         # From here on, every request of the session holds the last round's results.
         await self._save()
         if progress.unconfirmed:
@@ -197,9 +203,9 @@ class Loop:
             progress.cost = (progress.cost or 0.0) + cost
             self._trace.cost += cost
 
-    async def _save(self) -> None:
+    def _save(self) -> Awaitable[None]:
         self._progress.seconds = self._clock.monotonic() - self._began
-        await self._conversation.save(self._progress)
+        return self._conversation.save(self._progress)
 
     def _result(self, status: Status, turn: Turn | None) -> RunResult:
         progress = self._progress

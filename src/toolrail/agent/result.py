@@ -38,5 +38,5 @@ class RunResult:
 
     @property
     def key_results(self) -> list[str]:
-        """A line for each of the latest calls that succeeded, without hidden fields."""
-        return self._window.key_results()
+        """A line for each of its last ten calls that succeeded, without hidden fields."""
+        return self._window.key_results(since_prompt=True)

@@ -69,18 +69,20 @@ class Window:
         gone = set(going)
         self.exchanges = [exchange for exchange in self.exchanges if exchange not in gone]
 
-    def key_results(self, most: int = KEY_RESULTS) -> list[str]:
+    def key_results(self, since_prompt: bool = False) -> list[str]:
         """A line for each of the latest calls that succeeded, oldest first."""
         lines: list[str] = []
         for exchange in reversed(self.exchanges):
-            if exchange.kind == "round" and len(lines) < most:
+            if len(lines) >= KEY_RESULTS or (since_prompt and exchange.kind == "prompt"):
+                break
+            if exchange.kind == "round":
                 if exchange not in self._lines:
-                    pairs = exchange.parts(self.layout)[1][-most:]
+                    pairs = exchange.parts(self.layout)[1][-KEY_RESULTS:]
                     texts = ((call, self.layout.text(answer)) for call, answer in pairs)
                     good = (pair for pair in texts if not pair[1].startswith(ERROR))
                     self._lines[exchange] = [self._shrinker.line(*pair) for pair in good]
                 lines[:0] = self._lines[exchange]
-        return lines[-most:]
+        return lines[-KEY_RESULTS:]
 
     def _old(self, recent: int) -> list[Exchange]:
         end = len(self.exchanges) - 1

@@ -28,6 +28,8 @@ class Intake:
 
     _take: Callable[[Any], bool]
     """Feeds the reader, once there is one."""
+    reasoning: list[str] | None = None
+    """If it is set, it collects the pieces of the model's reasoning."""
 
     def __init__(
         self,
@@ -76,7 +78,7 @@ class Intake:
         return reader
 
     def _read_body(self, body: Any) -> Reader:
-        hear = self._watcher.hear if self._watcher else None
+        hear = self._hearer()
         try:
             return dialects.read(body, self._dialect, self._limits, hear)
         except Refusal:
@@ -122,8 +124,22 @@ class Intake:
     def _begin(self, reader: Reader) -> None:
         self._reader, self._take = reader, reader.feed
         if self._watcher is not None:
-            reader.on_delta, self._take = self._watcher.hear, partial(self._watcher.feed, reader)
+            self._take = partial(self._watcher.feed, reader)
+        reader.on_delta = self._hearer()
         self._feed(self._held)
+
+    def _hearer(self) -> Callable[[str, str], None] | None:
+        watch, reasoning = self._watcher.hear if self._watcher else None, self.reasoning
+        if reasoning is None:
+            return watch
+
+        def hear(kind: str, text: str) -> None:
+            if kind == "reasoning":
+                reasoning.append(text)
+            if watch is not None:
+                watch(kind, text)
+
+        return hear
 
     def _guess(self) -> Reader:
         """No event showed the dialect. That is fine for an empty stream or a bare error."""

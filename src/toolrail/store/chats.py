@@ -11,12 +11,16 @@ def exchange_id(conversation: str, number: int) -> str:
     return f"{number}/{conversation}"
 
 
-def load(tx: Transaction, conversation: str) -> tuple[ChatRecord | None, list[ExchangeRecord]]:
+def load(
+    tx: Transaction, conversation: str, now: float
+) -> tuple[ChatRecord | None, list[ExchangeRecord]]:
     chat = tx.get(ChatRecord, conversation)
     if chat is None:
         return None, []
+    # An expired one may have outlived its chat, and is no part of the one begun since.
     found = tx.find(ExchangeRecord, "session", conversation)
-    return copy(chat), sorted(found, key=lambda exchange: exchange.number)
+    live = [exchange for exchange in found if (exchange.expires_at or now) >= now]
+    return copy(chat), sorted(live, key=lambda exchange: exchange.number)
 
 
 def save(
