@@ -15,4 +15,6 @@ def test_the_demo_shows_its_faults_and_pays_each_refund_once():
         "A-1001 49.90, A-1002 389",
     ]
     assert "order: A-1003 open" in ran.stdout
+    steps = re.findall(r"\(step_\w+\) +(\w+)", ran.stdout)
+    assert steps == ["ok", "ok", "failed", "dependency_failed"]
     assert "no such table" not in ran.stdout + ran.stderr

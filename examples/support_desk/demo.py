@@ -8,7 +8,7 @@ from pathlib import Path
 from desk import desk_tools
 from shop import Shop
 
-from toolrail import Caller, Engine, Turn
+from toolrail import Caller, Engine, Turn, run_plan
 from toolrail.cli.timeline import Timeline
 from toolrail.testing import ScriptedTurn
 
@@ -20,9 +20,11 @@ class Demo:
         self.shop, self.engine, self.timeline = shop, engine, timeline
         self.session = engine.session("demo", caller=Caller("c-17", scopes={"refunds"}))
 
-    async def model(self, script: ScriptedTurn, dialect="openai-chat", atomic=False) -> Turn:
+    async def model(
+        self, script: ScriptedTurn, dialect="openai-chat", atomic=False, token_seconds=TOKEN_SECONDS
+    ) -> Turn:
         async def stream():
-            async for event in script.stream(dialect, delay=TOKEN_SECONDS):
+            async for event in script.stream(dialect, delay=token_seconds):
                 yield event
             self.timeline.say("(model)", f"its {dialect} stream ends")
 
@@ -82,14 +84,35 @@ class Demo:
         self.timeline.say("(note to the model)", turn.notes[0])
         self.show("order", "SELECT id, status FROM orders WHERE id = 'A-1003'")
 
+    async def plan(self) -> None:
+        self.timeline.heading("7. Dependent calls in one round; a failed branch stops only itself")
+        steps = [
+            {"id": "step_open", "tool": "list_orders", "args": {"status": "open"}},
+            {"id": "step_order", "tool": "get_order", "args": {"order_id": "{step_open[0].id}"}},
+            {"id": "step_old", "tool": "get_order", "args": {"order_id": "A-0007"}},
+            {"id": "step_parcel", "tool": "track_parcel", "args": {"order_id": "{step_old.id}"}},
+        ]
+        turn = await self.model(ScriptedTurn(("run_plan", {"steps": steps})), token_seconds=0.005)
+        for id, step in turn.results[0].value.items():
+            self.timeline.say(f"({id})", step.get("code", "ok"))
+
 
 async def main(folder: Path) -> None:
     logging.basicConfig(filename=folder / "desk.log")
     shop = Shop(folder / "shop.db")
-    engine = Engine(desk_tools(shop, {"A-1001"}), store=f"sqlite:///{folder}/toolrail.db")
+    engine = Engine(
+        [*desk_tools(shop, {"A-1001"}), run_plan], store=f"sqlite:///{folder}/toolrail.db"
+    )
     async with engine, Timeline(engine) as timeline:
         demo = Demo(shop, engine, timeline)
-        for scene in (demo.reads, demo.faults, demo.timeout, demo.approval, demo.rollback):
+        for scene in (
+            demo.reads,
+            demo.faults,
+            demo.timeout,
+            demo.approval,
+            demo.rollback,
+            demo.plan,
+        ):
             await scene()
     logging.shutdown()
 

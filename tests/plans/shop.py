@@ -97,3 +97,7 @@ def outcome(result):
 
 async def in_turn(session, call):
     return (await session.respond(said(call))).results[0]
+
+
+def keywords(**given):
+    return given

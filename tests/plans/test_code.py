@@ -24,7 +24,7 @@ def program(text):
 
 
 async def test_tools_are_async_functions_and_the_last_expression_is_the_value(engine):
-    text = "plus = add\ntotal = await plus(1, b=2)\nprint('so far', total)\n{'n': await add(a=total, b=4)}"
+    text = "plus = add\nn = await plus(1, b=2)\nprint('so far', n)\n{'n': await add(a=n, b=4)}"
     result = await engine.call(*program(text))
     assert result.value == {"n": 7}
     assert "so far 3" in result.content

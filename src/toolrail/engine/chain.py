@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from toolrail import policies as built_in
 from toolrail.core.call import Call, Finish, Handler, Policy
 from toolrail.core.errors import DefinitionError
 from toolrail.core.result import Result
@@ -73,7 +74,7 @@ def implied(tools: Sequence[Tool[..., Any]], host: Host) -> dict[Tool[..., Any],
     """For each tool that is related to another: the policies that it has without listing them."""
     found: dict[Tool[..., Any], list[object]] = {}
     for tool in tools:
-        annotated = host.parameters(tool).annotated
+        annotated = host.parameters(tool).annotated or _sources_in_schema(tool)
         for policy in (*annotated, *tool.policies):
             if not (isinstance(policy, BuiltIn) and policy.stage in RELATING):
                 continue
@@ -83,6 +84,18 @@ def implied(tools: Sequence[Tool[..., Any]], host: Host) -> dict[Tool[..., Any],
                     if needed not in found.setdefault(other, []):
                         found[other].append(needed)
     return found
+
+
+def _sources_in_schema(tool: Tool[..., Any]) -> list[BuiltIn]:
+    """Not from a remote server's schema, which could then help itself to any tool's results."""
+    if tool.parameters is None or tool.remote:
+        return []
+    return [
+        built_in.Source(source, name)
+        for name, field in tool.parameters.get("properties", {}).items()
+        if isinstance(field, dict)
+        and str(source := field.get("source", "")).startswith("tool_output:")
+    ]
 
 
 def has_dry_run(policies: Iterable[object]) -> bool:

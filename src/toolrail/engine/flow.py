@@ -6,7 +6,7 @@ from typing import Any
 from toolrail.core import faults
 from toolrail.core.call import Call, Origin, TurnState
 from toolrail.core.errors import Refusal, StoreError
-from toolrail.core.result import Json, Result
+from toolrail.core.result import Result
 from toolrail.engine.catalog import NoRoute
 from toolrail.engine.route import Route
 from toolrail.engine.runtime import Runtime
@@ -38,7 +38,7 @@ class Entries:
             except StoreError as error:
                 self._outage = faults.report("The store could not be asked for entries", error)
 
-    def value(self, reference: Reference, call: Call, argument: str, order: Order) -> Any:
+    def value(self, reference: Reference, call: Call, order: Order) -> Any:
         """Raises Refusal."""
         name = reference.name
         listed = next((entry for entry in self._stored.listed if entry.name == name), None)
@@ -50,23 +50,23 @@ class Entries:
         elif listed and name in self._stored.texts and listed.expires_at > self._now():
             text, private, maker = self._stored.texts[name], listed.private, listed.call_id
         else:
-            return self._missing(reference, argument, order)
+            return self._missing(reference, order)
         if text not in self._parsed:
             self._parsed[text] = exact(text)
-        value = part(self._parsed[text], reference, argument, quiet=private)
+        value = part(self._parsed[text], reference, quiet=private)
         if private:
-            with_private(call, argument, reference.text, value)
+            with_private(call, reference.argument, reference.text, value)
         if maker and maker not in call.inputs:
             call.inputs += (maker,)
         return value
 
-    def require(self, reference: Reference, argument: str, order: Order) -> None:
+    def require(self, reference: Reference, order: Order) -> None:
         """Raises Refusal if there is no such entry, and the reference is not just text."""
         name = reference.name
         if not (self._outage or name in self._stored.texts or self._published.current(name, order)):
-            self._missing(reference, argument, order)
+            self._missing(reference, order)
 
-    def _missing(self, reference: Reference, argument: str, order: Order) -> str:
+    def _missing(self, reference: Reference, order: Order) -> str:
         published = self._published
         names = [entry.name for entry in self._stored.listed if entry.expires_at > self._now()]
         names += [name for name in published.by_name if published.current(name, order)]
@@ -78,58 +78,53 @@ class Entries:
             "dependency_failed",
             f"{{{reference.name}}} is unknown or has expired. First call the tool that gives it. "
             f"The entries now are: {known}.",
-            (argument,),
+            (reference.argument,),
         )
 
     def _now(self) -> float:
         return self._runtime.clock.now()
 
 
-def part(value: Any, reference: Reference, argument: str, quiet: bool = False) -> Any:
+def part(value: Any, reference: Reference, quiet: bool = False) -> Any:
     try:
         return follow(value, reference.path, quiet)
     except LookupError as error:
         reason = f"{reference.text:.200} leads nowhere: {error}."
-        raise Refusal("dependency_failed", reason, (argument,)) from None
+        raise Refusal("dependency_failed", reason, (reference.argument,)) from None
 
 
 class Dependent(Job):
     """A call, and the others that it waits for."""
 
-    required: list["Dependent"] = []  # noqa: RUF012 (never changed in place)
+    required: Sequence["Dependent"] = ()
     """If one of these fails, it does not run."""
     preferred: Sequence["Dependent"] = ()
     """These may make an entry that it reads."""
     reads_entries = False
     template: Template | None = None
 
-    def __init__(self, route: Route | NoRoute, call: Call, place: int) -> None:
+    def __init__(self, route: Route | NoRoute, place: int) -> None:
         self.route = route
-        self.call = call
         self.place = place
         self.ordered = route.ordered
         self.steppable = route.steppable
         self.result = None
-        self.unlocks = []
 
     @property
     def label(self) -> str:
-        return f"{self.call.name} ({self.call.id})"
+        return (
+            f"{self.result.name} ({self.result.call_id})" if self.result else self.route.tool.name
+        )
 
-    def literals(self) -> Json:
-        """The arguments that hold no reference."""
-        if self.template is None:
-            return {}
-        open_ = {name for _, name, _, _ in self.template.holes}
-        return {name: value for name, value in self.template.data.items() if name not in open_}
-
-    def unmet(self) -> Result | None:
-        call = self.call
+    def unmet(self, call: Call) -> Result | None:
+        inputs = []
         for required in self.required:
-            if required.result is not None and (error := required.result.error):
-                reason = f"it depends on {required.label}, which ended as {error.code}."
-                return call.refuse("dependency_failed", reason)
-            call.inputs += (required.call.id,)
+            if (result := required.result) is not None:
+                if result.error is not None:
+                    reason = f"it depends on {required.label}, which ended as {result.error.code}."
+                    return call.refuse("dependency_failed", reason)
+                inputs.append(result.call_id)
+        call.inputs = tuple(inputs)
         return None
 
 

@@ -15,7 +15,6 @@ from toolrail.store import ledger
 
 
 class InnerCall(Call):
-    nested = True
     gate: Gate | None = None
     depth = 0
     """How many triggers have led to it."""
@@ -79,7 +78,7 @@ class Inner:
     def call(self, label: str, name: str, route: Route | NoRoute, arguments: object) -> InnerCall:
         parent = self.parent
         call = InnerCall(f"{parent.id}.{label}", name, route.tool, arguments, self.origin)
-        call.turn = self.turn
+        call.turn, call.nested = self.turn, True
         call.made_by(parent)
         return call
 

@@ -9,15 +9,16 @@ from toolrail.arguments import parsing
 from toolrail.core.call import Call, Origin
 from toolrail.core.errors import Refusal
 from toolrail.core.events import Done
-from toolrail.core.remembered import PREFIX
 from toolrail.core.result import Result
+from toolrail.engine.catalog import NoRoute
 from toolrail.engine.flow import Dependent, Entries, refused
 from toolrail.engine.gate import Gate
 from toolrail.engine.order import arrange
+from toolrail.engine.route import Route
 from toolrail.engine.runtime import Runtime
 from toolrail.engine.scheduler import Check, Step
 from toolrail.policies.published import Published
-from toolrail.results.references import Reference, Template
+from toolrail.results.references import ENTRIES, Reference, Template
 
 if TYPE_CHECKING:
     from toolrail.engine.steps import Steps
@@ -40,13 +41,13 @@ class LinkedTurn:
         scheduler = self._builder.scheduler
         jobs = [self._job(step) for step in steps]
         templates = (job.template for job in jobs if job.template)
-        await self.entries.load({hole[0].name for each in templates for hole in each.holes})
+        await self.entries.load({hole.name for each in templates for hole in each.holes})
         await scheduler.run_jobs(arrange(jobs.copy(), self._relations, keeps_write_order=False))
         return [job.result for job in jobs if job.result is not None]
 
     def _job(self, step: Step) -> "_Linked":
         route, call = step
-        job = _Linked(route, call, call.position)
+        job = _Linked(route, call)
         job.turn, job.early = self, self._builder.scheduler.take(call)
         if call.cut or call.position >= self.limits.turn_calls:
             return job
@@ -57,7 +58,7 @@ class LinkedTurn:
             with suppress(Refusal, RecursionError):  # which its route will report
                 text = parsing.as_text(call.sent, self.limits)
                 data = parsing.read_exactly(text, self.limits, job.repairs)
-                job.template = Template(data, (PREFIX,) if job.reads_entries else ())
+                job.template = Template(data, ENTRIES)
                 job.reads_entries = bool(job.template.holes)
         return job
 
@@ -66,14 +67,15 @@ class _Linked(Dependent):
     turn: LinkedTurn
     early: asyncio.Task[Result] | None
 
-    def __init__(self, *args: Any) -> None:
-        super().__init__(*args)
+    def __init__(self, route: Route | NoRoute, call: Call) -> None:
+        super().__init__(route, call.position)
+        self.call = call
         self.repairs: parsing.Repairs = {}
 
-    async def run(self, call: Call) -> Result:
-        turn, route = self.turn, self.route
+    async def run(self, _: object = None) -> Result:
+        turn, route, call = self.turn, self.route, self.call
         result = turn.check((route, call), turn.finished) if turn.check else None
-        if result is None and (refusal := self.unmet() or self._fill()):
+        if result is None and (refusal := self.unmet(call) or self._fill()):
             result = turn.gate.answer(route, call, refusal) if turn.gate else refusal
         if result is None:
             turn.published.orders[call] = (self.place,)
@@ -96,5 +98,5 @@ class _Linked(Dependent):
         call.repairs += tuple(self.repairs)
         return None
 
-    def _value(self, reference: Reference, argument: str) -> Any:
-        return self.turn.entries.value(reference, self.call, argument, (self.place,))
+    def _value(self, reference: Reference) -> Any:
+        return self.turn.entries.value(reference, self.call, (self.place,))

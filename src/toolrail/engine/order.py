@@ -29,12 +29,13 @@ def arrange(jobs: list[D], relations: Relations, keeps_write_order: bool) -> lis
     for job in jobs:
         if job.reads_entries:
             job.preferred = publishers.copy()
-        elif job.route.tool in relations.after:
+        elif relations.after and job.route.tool in relations.after:
             job.preferred = [other for other in publishers if other.route.contains]
         if job.route.tool in relations.publishers:
             publishers.append(job)
         for required in job.required:
-            is_in_order = is_in_order and required.place < job.place
+            if required.place >= job.place:
+                is_in_order = False
     if not is_in_order:
         jobs = _sorted(jobs, keeps_write_order)
         for place, job in enumerate(jobs):
@@ -47,7 +48,7 @@ def arrange(jobs: list[D], relations: Relations, keeps_write_order: bool) -> lis
 
 
 def _link_declared(jobs: Sequence[Dependent], relations: Relations) -> None:
-    """Pair each call with those calls of the tools before it that have the most values in common."""
+    """Pair each call with the calls that it comes after and shares the most values with."""
     from toolrail.policies.source import likeness, traits_of
 
     by_tool: dict[str, list[Dependent]] = {}
@@ -55,15 +56,18 @@ def _link_declared(jobs: Sequence[Dependent], relations: Relations) -> None:
         by_tool.setdefault(job.route.tool.name, []).append(job)
     related = {name for names in relations.after.values() for name in names}
     related.update(tool.name for tool in relations.after)
-    known = {job: job.literals() for name in related for job in by_tool.get(name, ())}
-    traits = {job: traits_of(literals) for job, literals in known.items()}
+    traits = {
+        job: traits_of(job.template.literals() if job.template else {})
+        for name in related
+        for job in by_tool.get(name, ())
+    }
     for job in jobs:
         for name in relations.after.get(job.route.tool, ()):
             scores = {
                 other: likeness(traits[job], traits[other]) for other in by_tool.get(name, ())
             }
             most = max((score or 0 for score in scores.values()), default=0)
-            job.required = job.required + [
+            job.required = [*job.required] + [
                 other for other, score in scores.items() if score == most
             ]
 

@@ -6,7 +6,6 @@ from graphlib import CycleError, TopologicalSorter
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from toolrail.arguments import parse
-from toolrail.core.call import COMPILED
 from toolrail.core.errors import DefinitionError, Refusal
 from toolrail.core.tool import Tool
 from toolrail.engine.catalog import Catalog, NoRoute
@@ -29,9 +28,8 @@ class Relations:
         self._triggered: dict[Tool[..., Any], list[str]] = {}
         self._limits = runtime.limits
         self._waiting: set[Tool[..., Any]] = set()
-        compiled: dict[Tool[..., Any], Any] = runtime.shared(COMPILED, dict)
-        for tool, (parameters, policies) in compiled.items():
-            if parameters.context_name is not None:
+        for tool, policies in runtime.applied.items():
+            if runtime.parameters(tool).context_name is not None:
                 self.publishers.add(tool)
             for policy in policies:
                 if isinstance(policy, BuiltIn):

@@ -39,8 +39,6 @@ if TYPE_CHECKING:
     from toolrail.store.redis.link import Link
 
 T = TypeVar("T")
-Route.waits = Route.contains = False  # TEMP
-Call.seconds, Call.secrets, Origin.connected = 0.0, (), True  # TEMP
 
 POLL_SECONDS = 0.005
 STRAGGLER_SECONDS = 1.0
@@ -64,6 +62,7 @@ class Runtime:
         self.background = Background()
         self.stragglers = Background()
         self.writing: set[Call] = set()
+        self.entries_saved = 0
         self.repeats: dict[str, Repeats] = {}
         self._lock = threading.RLock()
         self._shared: dict[Hashable, Any] = {}
@@ -103,6 +102,7 @@ class Runtime:
             tool.name: tool if tool.version is None else self.versions_of(tool.name)[-1]
             for tool in listed
         }
+        self.applied: dict[Tool[..., Any], list[object]] = {}
         self.undoable: dict[Tool[..., Any] | None, Route] = {}
         """The route of each tool's undo step."""
         self.can_pause = False
@@ -118,6 +118,7 @@ class Runtime:
     def _compile(self, tool: Tool[..., Any], implied: list[object]) -> Route:
         engine_wide = self.policies
         policies, parameters = implied + chain.choose(tool, engine_wide), self.parameters(tool)
+        self.applied[tool] = policies
         for policy in policies:
             if isinstance(policy, LedgerSetting):
                 self.can_pause = True

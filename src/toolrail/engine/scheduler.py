@@ -16,6 +16,9 @@ from toolrail.engine import eager
 from toolrail.engine.catalog import NoRoute
 from toolrail.engine.route import Route
 
+BATCH = 64
+"""Reads start this many at a time, so that quick ones are gone before the next take up memory."""
+
 Step = tuple[Route | NoRoute, Call]
 
 Check = Callable[[Step, Sequence[Result]], Result | None]
@@ -23,17 +26,16 @@ Check = Callable[[Step, Sequence[Result]], Result | None]
 
 
 class Job:
-    """Stands in for a step's route, where the step may have to wait for others."""
+    """A step that may have to wait for others. It stands in for both the route and the call."""
 
-    call: Call
     ordered: bool
     steppable: bool
     needs: Sequence["Job"] = ()
     result: Result | None
-    unlocks: list["Job"]
+    unlocks: list["Job"] | None = None
     waiting = 0
 
-    async def run(self, call: Call) -> Result:
+    async def run(self, _: object = None) -> Result:
         """It also sets `result`."""
         raise NotImplementedError
 
@@ -66,7 +68,7 @@ class Scheduler:
     async def run_jobs(self, jobs: Sequence[Job]) -> None:
         """Each is listed after those that it needs."""
         try:
-            await self._run([(job, job.call) for job in jobs], None, self._flow)
+            await self._run([(job, job) for job in jobs], None, self._flow)
         except BaseException:
             await self.cancel()
             raise
@@ -97,27 +99,31 @@ class Scheduler:
     async def cancel(self) -> None:
         await stop([*self._running.values(), *self._dropped, *self._branches])
 
-    async def _flow(self, steps: list[tuple[Job, Call]], *_: object) -> None:
+    async def _flow(self, steps: list[tuple[Job, Job]], *_: object) -> None:
         """Run reads that may need each other."""
-        for job, _call in steps:
+        jobs = [job for job, _same in steps]
+        for job in jobs:
             for needed in job.needs:
                 if needed.result is None:
+                    if needed.unlocks is None:
+                        needed.unlocks = []
                     needed.unlocks.append(job)
                     job.waiting += 1
-        await self._start([job for job, _call in steps if not job.waiting])
+        await self._start([job for job in jobs if not job.waiting])
         for branch in self._branches:  # which grows meanwhile
             await branch
         self._branches.clear()
 
     async def _start(self, jobs: list[Job]) -> None:
-        steps: list[Any] = [(_Lead(job, self) if job.unlocks else job, job.call) for job in jobs]
+        steps: list[Any] = [(_Lead(job, self) if job.unlocks else job, job) for job in jobs]
         await self._overlap(steps, None, [])
 
     async def lead(self, job: Job) -> Result:
         """Run a job and, in the same task, a chain of those that it unlocks."""
         while True:
-            result, ready = await job.run(job.call), []
-            for follower in job.unlocks:
+            result, ready = await job.run(), []
+            followers, job.unlocks = job.unlocks, None  # so no cycle is left for the collector
+            for follower in followers or ():
                 follower.waiting -= 1
                 if not follower.waiting:
                     ready.append(follower)
@@ -141,34 +147,35 @@ class Scheduler:
         results: dict[Call, Result] = {}
         paused: list[tuple[Call, Coroutine[Any, Any, Result]]] = []
         try:
-            for step in steps:
-                route, call = step
-                if check and (answer := self._stopped(step, check, earlier)):
-                    results[call] = answer
-                elif call in running:
-                    continue
-                elif not route.steppable:
-                    running[call] = spawn(route.run(call))
-                else:
-                    coroutine = route.run(call)
+            for start in range(0, len(steps), BATCH):
+                for step in steps[start : start + BATCH]:
+                    route, call = step
+                    if check and (answer := self._stopped(step, check, earlier)):
+                        results[call] = answer
+                    elif call in running:
+                        continue
+                    elif not route.steppable:
+                        running[call] = spawn(route.run(call))
+                    else:
+                        coroutine = route.run(call)
+                        try:
+                            awaited = coroutine.send(None)
+                        except StopIteration as end:
+                            results[call] = end.value
+                            continue
+                        if awaited is None:
+                            paused.append((call, coroutine))
+                        else:
+                            running[call] = eager.in_task(coroutine, awaited)
+                if paused:
+                    await pause()  # once for all, in which the tools that never wait come to an end
+                    paused.reverse()
+                while paused:
+                    call, coroutine = paused.pop()
                     try:
-                        awaited = coroutine.send(None)
+                        running[call] = eager.in_task(coroutine, coroutine.send(None))
                     except StopIteration as end:
                         results[call] = end.value
-                        continue
-                    if awaited is None:
-                        paused.append((call, coroutine))
-                    else:
-                        running[call] = eager.in_task(coroutine, awaited)
-            if paused:
-                await pause()  # once for all, in which the tools that never wait come to an end
-                paused.reverse()
-            while paused:
-                call, coroutine = paused.pop()
-                try:
-                    running[call] = eager.in_task(coroutine, coroutine.send(None))
-                except StopIteration as end:
-                    results[call] = end.value
         finally:
             for call, coroutine in paused:  # only if cancelled, so that `cancel` reaches them
                 running[call] = eager.in_task(coroutine, None)

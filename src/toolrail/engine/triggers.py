@@ -18,11 +18,12 @@ from toolrail.policies.trigger import Trigger
 from toolrail.policies.turn_writes import sent_digest
 from toolrail.results.data import dump, parse
 from toolrail.results.envelope import clip
-from toolrail.results.references import Template, exact
+from toolrail.results.references import Template, exact, grammar
 from toolrail.store.ledger import digest
 
 CALLBACK_SECONDS = 10.0
 CHARACTERS_TOLD = 2000
+_REFERENCES = grammar("result", "args")
 
 
 class Firing:
@@ -85,7 +86,7 @@ class Firing:
         return await inner.make(route, call, inner.refusal(route, call), 0)
 
     def _key(self, cause: Call, result: Result, arguments: str) -> str:
-        """Names the cause. A read's result counts only outside a session, which soon ends anyway."""
+        """Names the cause. In a session a read's result is left out: a replay reads it anew."""
         limits = self._runtime.limits
         what: object = cause.entry_id
         if what is None:
@@ -97,9 +98,9 @@ class Firing:
         given, limits = self._trigger.arguments, self._runtime.limits
         if callable(given):
             return parsing.as_text(dict(await self._ask(given, names, cause)), limits)
-        template = Template(exact(parsing.as_text(given, limits)), tuple(names))
+        template = Template(exact(parsing.as_text(given, limits)), _REFERENCES)
         return template.fill(
-            lambda reference, name: part(names[reference.name], reference, name),
+            lambda reference: part(names[reference.name], reference),
             limits.argument_bytes,
         )
 

@@ -65,6 +65,10 @@ class Host(RunnerHost, Protocol):
     """The newest version of each."""
     redis: "Link | None"
     """Set if limits, breakers, budgets and caches are shared with other replicas."""
+    applied: dict[Tool[..., Any], list[object]]
+    """Each tool's policies, with the defaults and the engine's."""
+    entries_saved: int
+    """Grows whenever one of its sessions gains an entry."""
     writing: set[Call]
     """The writes under way, which the engine waits for when it closes."""
 

@@ -5,16 +5,17 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, cast
 
-from toolrail.core.call import COMPILED, Call, Handler, Policy
+from toolrail.core.call import Call, Handler, Policy
 from toolrail.core.errors import DefinitionError
 from toolrail.core.result import Json, Result
 from toolrail.core.tasks import pause, set_if_pending
 from toolrail.core.tool import Tool
 from toolrail.policies.base import BuiltIn, Host, Stage
-from toolrail.policies.budget import Cost
+from toolrail.policies.budget import price_of
 from toolrail.policies.check import Check
 from toolrail.policies.checking import Checker
 from toolrail.policies.fitting import named_read, unless_read
+from toolrail.policies.ledger import first_of
 from toolrail.policies.remember import checked_path, visible
 from toolrail.results.data import dump
 from toolrail.results.references import Path, follow
@@ -109,7 +110,7 @@ class _Covered(BuiltIn):
     path: Path
 
     def attach(self, tool: Tool[..., Any], host: Host) -> Policy:
-        check = cast(Check, _policy(Check, tool, host))
+        check = cast(Check, first_of(Check, host.applied[tool]))
         checker, cover = Checker(check, tool, host), host.tools[self.cover]
 
         async def merge(call: Call, proceed: Handler) -> Result:
@@ -145,12 +146,6 @@ class _Covered(BuiltIn):
             set_if_pending(group.whole, result)
 
 
-def _policy(kind: type, tool: Tool[..., Any], host: Host) -> object:
-    compiled: dict[object, Any] = host.shared(COMPILED, dict)
-    return next((policy for policy in compiled[tool][1] if isinstance(policy, kind)), None)
-
-
 def _is_cheaper(cover: Tool[..., Any], parts: list[Tool[..., Any]], host: Host) -> bool:
     """By price or, where that is equal, by the number of calls."""
-    whole, *each = (getattr(_policy(Cost, t, host), "amount", 0) for t in (cover, *parts))
-    return (whole, 1) < (sum(each), len(parts))
+    return (price_of(cover, host), 1) < (sum(price_of(part, host) for part in parts), len(parts))

@@ -84,6 +84,7 @@ class Published:
         if len(host.owed.backlog) > MOST_OWED:
             faults.log.warning("The store is down, so a session's new entries are lost.")
             return
+        host.entries_saved += 1
         conversation = origin.conversation
         saving = spawn(
             host.owed.ensure(conversation, False, entries.save, conversation, new, host.terms())

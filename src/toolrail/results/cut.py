@@ -7,7 +7,7 @@ equally among those that want more. The work depends on the room, not on the siz
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, tee
 from typing import Any
 
 from toolrail.results.data import dump
@@ -19,6 +19,8 @@ LEAST_FOR_ITEM = 300
 FEWEST_SHOWN = 8
 """A container that cannot show all its entries gives none over this fraction of its room."""
 KEY_CHARACTERS = 120
+SHORT_KEY = (KEY_CHARACTERS - 2) // 6
+"""It fits even if every character is escaped."""
 
 
 class _Head(list[Any]):
@@ -37,8 +39,9 @@ class _Entry:
     whole: bool = False
 
     def offer(self, room: int) -> None:
-        needed = size(self.value, room)
-        self.whole, self.room = needed <= room, min(needed, room)
+        if not (self.whole and self.room <= room):
+            needed = size(self.value, room)
+            self.whole, self.room = needed <= room, min(needed, room)
 
 
 def cut(data: Any, room: int, key_fields: Sequence[Steps] = ()) -> str:
@@ -118,22 +121,25 @@ def _cut_container(data: Any, room: int, key_fields: Sequence[Steps]) -> str:
         return f"{dump(key)}:{dump(_left_out(shown, total, 'keys'))}"
 
     free = room - 1  # two brackets, less the comma that the last entry does not need
-    shown = _admit(data, key_fields, free, least)
+    entries, again = tee(_entries(data, key_fields, free))
+    shown = _admit(entries, free, least)
     if len(shown) < total:
         free -= len(mark(0)) + 1
-        shown = _admit(data, key_fields, free, max(least, room // FEWEST_SHOWN))
+        shown = _admit(again, free, max(least, room // FEWEST_SHOWN))
     parts = _share(shown, free - sum(len(entry.label) + entry.room + 1 for entry in shown))
     if len(shown) < total:
         parts.append(mark(len(shown)))
     return f"{{{','.join(parts)}}}" if is_object else f"[{','.join(parts)}]"
 
 
-def _admit(data: Any, key_fields: Sequence[Steps], free: int, each: int) -> list[_Entry]:
+def _admit(entries: Iterator[tuple[_Entry, int]], free: int, each: int) -> list[_Entry]:
     """As many entries as fit, if none takes more than `each`."""
     shown: list[_Entry] = []
-    for entry, claim in _entries(data, key_fields, free):
+    for entry, claim in entries:
         free -= len(entry.label) + 1
-        offered = min(max(each, claim), free)
+        offered = claim if claim > each else each
+        if offered > free:
+            offered = free
         entry.offer(offered)
         # Only the first is worth showing in less than its due.
         if not entry.whole and offered < (each if shown else LEAST_ROOM):
@@ -152,11 +158,11 @@ def _entries(data: Any, key_fields: Sequence[Steps], room: int) -> Iterator[tupl
     named = dict.fromkeys(path[0] for path in key_fields if path and path[0] in data)
     labels = set()
     for position, key in enumerate(chain(named, (key for key in data if key not in named))):
-        label = cut(key, KEY_CHARACTERS)
+        label = dump(key) if len(key) <= SHORT_KEY else cut(key, KEY_CHARACTERS)
         if label in labels:  # long keys that begin alike
             label = f'{label[:-1]} {position}"'
         labels.add(label)
-        rest = below(key_fields, key)
+        rest = key_fields and below(key_fields, key)
         claim = room // (len(named) + 1) if key in named else 0
         yield _Entry(f"{label}:", data[key], rest), claim
 

@@ -45,7 +45,8 @@ class Masks:
                 kept, done = [], 0
                 while (start := text.find(head, done)) >= 0:
                     kept += [text[done:start], label]
-                    done = start + len(commonprefix([secret, text[start : start + len(secret)]]))
+                    echo = text[start : start + len(secret)]
+                    done = start + len(commonprefix([secret, echo]))  # noqa: RUF071 (not paths)
                 text = "".join(kept) + text[done:]
         return text
 

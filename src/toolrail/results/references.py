@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 from jiter import from_json, to_json
 
 from toolrail.core.errors import Refusal
-from toolrail.core.remembered import NAME
+from toolrail.core.remembered import NAME, PREFIX
 from toolrail.core.result import Json
 
 Path = tuple[str | int | None, ...]
@@ -19,13 +19,33 @@ FEW_HOLES = 4
 _STEP = r"\.([^.\[\]{}]+)|\[(-?\d{1,9}|\*)\]"
 _steps_of = re.compile(_STEP).findall
 _is_path = re.compile(f"(?:{_STEP})*").fullmatch
-_match = re.compile(rf"\{{({NAME})((?:\.[^.\[\]{{}}]+|\[(?:-?\d{{1,9}}|\*)\])*)\}}").fullmatch
 
 
-class Reference(NamedTuple):
-    text: str
-    name: str
-    path: Path
+class Reference:
+    """One reference, and its place in some arguments."""
+
+    __slots__ = ("argument", "container", "key", "name", "path", "text")
+
+    def __init__(self, found: re.Match[str], argument: str, container: Any, key: Any) -> None:
+        self.text: str = found.string
+        self.name, path = found.groups()
+        self.path = _path(path) if path else ()
+        self.argument = argument
+        self.container = container
+        self.key = key
+
+
+Grammar = Callable[[str], re.Match[str] | None]
+
+
+def grammar(*kinds: str) -> Grammar:
+    """Matches references whose name has one of these prefixes, such as "ctx_", or is one."""
+    names = "|".join(kind + NAME if kind.endswith("_") else kind for kind in kinds)
+    steps = re.sub(r"\((?!\?)", "(?:", _STEP)
+    return re.compile(rf"\{{({names})((?:{steps})*)\}}").fullmatch
+
+
+ENTRIES = grammar(PREFIX)
 
 
 def exact(text: str) -> Any:
@@ -40,17 +60,6 @@ def read_path(text: str) -> Path | None:
     """A path such as "items[0].id". None if it is not one."""
     text = text if not text or text[0] == "[" else f".{text}"
     return _path(text) if _is_path(text) else None
-
-
-def read_reference(text: str, kinds: tuple[str, ...]) -> Reference | None:
-    """`kinds` are prefixes, such as "ctx_", or whole names."""
-    if (found := _match(text)) is None:
-        return None
-    name, path = found.groups()
-    for kind in kinds:
-        if name.startswith(kind) if kind[-1] == "_" else name == kind:
-            return Reference(text, name, _path(path))
-    return None
 
 
 def _path(text: str) -> Path:
@@ -88,26 +97,27 @@ class Template:
 
     __slots__ = ("data", "holes")
 
-    def __init__(self, data: Json, kinds: tuple[str, ...]) -> None:
+    def __init__(self, data: Json, match: Grammar) -> None:
         self.data = data
-        self.holes: list[tuple[Reference, str, Any, Any]] = []
-        """Each reference, the argument that it is in, and its container and key."""
-        for name, value in data.items():
-            if type(value) is str:
-                if value[:1] == "{" and (reference := read_reference(value, kinds)):
-                    self.holes.append((reference, name, data, name))
-            elif type(value) is dict or type(value) is list:
-                self._search(value, name, kinds)
+        self.holes: list[Reference] = []
+        self._search(data, None, match)
 
-    def _search(self, container: Any, name: str, kinds: tuple[str, ...]) -> None:
+    def _search(self, container: Any, argument: str | None, match: Grammar) -> None:
         for key, value in container.items() if type(container) is dict else enumerate(container):
             if type(value) is str:
-                if value[:1] == "{" and (reference := read_reference(value, kinds)):
-                    self.holes.append((reference, name, container, key))
+                if found := match(value):
+                    self.holes.append(Reference(found, argument or key, container, key))
             elif type(value) is dict or type(value) is list:
-                self._search(value, name, kinds)
+                self._search(value, argument or key, match)
 
-    def fill(self, value_of: Callable[[Reference, str], Any], limit: int) -> str:
+    def literals(self) -> Json:
+        """The arguments that hold no reference."""
+        known = self.data.copy()
+        for hole in self.holes:
+            known.pop(hole.argument, None)
+        return known
+
+    def fill(self, value_of: Callable[[Reference], Any], limit: int) -> str:
         """The arguments as JSON text. A value that was filled in is never searched.
 
         Raises:
@@ -115,8 +125,8 @@ class Template:
         """
         size, many = 0, len(self.holes) > FEW_HOLES
         try:
-            for reference, name, container, key in self.holes:
-                container[key] = value = value_of(reference, name)
+            for hole in self.holes:
+                hole.container[hole.key] = value = value_of(hole)
                 if many and (size := size + len(to_json(value))) > limit:
                     raise Refusal(
                         "too_large", f"with its references filled in it is over {limit:,} bytes."

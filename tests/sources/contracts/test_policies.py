@@ -9,7 +9,14 @@ from toolrail.policies import Adaptive, Breaker, Concurrency, RateLimit, Retry
 from toolrail.sources.contracts import options_from
 from toolrail.sources.contracts.format import DEFINITIONS
 
-WRITTEN_OTHERWISE = {"Ambiguous": {"candidates"}, "Cost": {"amount"}, "Invalidate": {"reads"}}
+WRITTEN_OTHERWISE = {
+    "After": {"tools"},
+    "Covers": {"parts"},
+    "Source": {"output", "parameter"},
+    "Ambiguous": {"candidates"},
+    "Cost": {"amount"},
+    "Invalidate": {"reads"},
+}
 WRITTEN_OTHERWISE["Check"] = {"schema"}
 
 
@@ -93,10 +100,18 @@ def test_all_policies_together(save):
             flatten: true
             dry_run: true
             debug: true
+        - name: whole
+          effect: read
+          handler: shop:echo
+          parameters: {day: {}, place: {}}
+          policies: {covers: {read: part}}
         - name: write
           handler: shop:echo
-          parameters: {id: {}}
+          parameters: {id: {}, day: {source: "tool_output:read.day"}}
+          after: whole
           policies:
+            remember: [{name: receipt, ttl: 5m}, copy]
+            triggers: {tool: read, when: result.id == args.id, arguments: {day: "{args.day}"}}
             approval: true
             once: "{id}"
             undo: {function: shop:anything, idempotent: true}

@@ -7,8 +7,8 @@ from toolrail.builtins.code.sandbox import Ended, Request, Sandbox
 from toolrail.builtins.code.stubs import python_names
 from toolrail.core.call import Call
 from toolrail.core.errors import Refusal
-from toolrail.core.remembered import PREFIX
 from toolrail.core.result import Result
+from toolrail.engine.catalog import NoRoute
 from toolrail.engine.flow import Dependent, Entries, refused
 from toolrail.engine.gate import outcomes
 from toolrail.engine.inner import Inner, InnerCall
@@ -20,7 +20,7 @@ from toolrail.engine.scheduler import Scheduler
 from toolrail.policies.base import Container, container_of
 from toolrail.results.data import parse
 from toolrail.results.envelope import clip
-from toolrail.results.references import Reference, Template, exact
+from toolrail.results.references import ENTRIES, Reference, Template, exact
 
 END = "end"
 WRITES_LISTED = 20
@@ -112,7 +112,7 @@ class _Run:
             raise Refusal("failed", "The code waits for something that can never happen.")
         first = len(self._results)
         jobs = [self._job(request, first, place) for place, request in enumerate(requests)]
-        names = {hole[0].name for job in jobs if job.template for hole in job.template.holes}
+        names = {hole.name for job in jobs if job.template for hole in job.template.holes}
         await self.entries.load(names)
         await Scheduler().run_jobs(arrange(jobs.copy(), self.inner.runtime.relations, False))
         self._results += [job.result for job in jobs if job.result]
@@ -124,27 +124,19 @@ class _Run:
     def _job(self, request: Request, first: int, place: int) -> "_Call":
         inner, name = self.inner, self._tools[request.function]
         route = inner.route(name)
-        job = _Call(route, inner.call(str(first + place + 1), name, route, "{}"), place)
+        job = _Call(route, place)
         job.program, job.first = self, first
-        names = (
-            list(route.offered_schema().get("properties", ()))
-            if request.args and isinstance(route, Route)
-            else []
-        )
-        by_position = dict(zip(names, request.args, strict=False))
+        call = job.call = inner.call(str(first + place + 1), name, route, "{}")
         try:
-            if len(by_position) < len(request.args) or by_position.keys() & request.kwargs.keys():
-                raise Refusal("invalid_arguments", "its arguments must be passed by name.")
-            text = job.call.sent = job.call.raw = parsing.as_text(
-                by_position | request.kwargs, inner.runtime.limits
-            )
+            arguments = _by_name(request, route) if request.args else request.kwargs
+            text = call.sent = call.raw = parsing.as_text(arguments, inner.runtime.limits)
         except Refusal as refusal:
-            job.refusal = refused(job.call, refusal)
+            job.refusal = refused(call, refusal)
             return job
         if isinstance(data := exact(text), dict):
-            job.template = template = Template(data, (PREFIX,))
+            job.template = template = Template(data, ENTRIES)
             # One that the code does not spell out has come from a tool's result, so it is text.
-            template.holes = [hole for hole in template.holes if hole[0].text in self.code]
+            template.holes = [hole for hole in template.holes if hole.text in self.code]
             job.reads_entries = bool(template.holes)
         return job
 
@@ -188,10 +180,10 @@ class _Call(Dependent):
     first: int
     refusal: Result | None = None
 
-    async def run(self, call: Call) -> Result:
+    async def run(self, _: object = None) -> Result:
         program, route, own = self.program, self.route, self.call
         inner, progress = program.inner, program.progress
-        refusal = self.refusal or self.unmet() or self._fill()
+        refusal = self.refusal or self.unmet(own) or self._fill()
         if progress is not None:
             refusal = inner.refusal(route, own) or refusal
             if route.ordered and refusal is None:
@@ -206,9 +198,9 @@ class _Call(Dependent):
     def _fill(self) -> Result | None:
         inner = self.program.inner
 
-        def value(reference: Reference, argument: str) -> Any:
+        def value(reference: Reference) -> Any:
             order = (*inner.order, self.first + self.place)
-            return self.program.entries.value(reference, self.call, argument, order)
+            return self.program.entries.value(reference, self.call, order)
 
         try:
             if self.template is not None and self.template.holes:
@@ -216,6 +208,14 @@ class _Call(Dependent):
         except Refusal as refusal:
             return refused(self.call, refusal)
         return None
+
+
+def _by_name(request: Request, route: Route | NoRoute) -> dict[str, Any]:
+    names = route.offered_schema().get("properties", ()) if isinstance(route, Route) else ()
+    arguments = dict(zip(names, request.args, strict=False)) | request.kwargs
+    if len(arguments) < len(request.args) + len(request.kwargs):
+        raise Refusal("invalid_arguments", "its arguments must be passed by name.")
+    return arguments
 
 
 def _listed(calls: list[str]) -> str:

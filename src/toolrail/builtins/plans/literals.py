@@ -5,7 +5,6 @@ from typing import Any
 
 from toolrail.arguments import diagnose
 from toolrail.arguments.schema_tools import validator_for
-from toolrail.core.call import COMPILED
 from toolrail.core.result import Json
 from toolrail.core.tool import Tool
 from toolrail.policies.base import Host, Stage
@@ -17,8 +16,7 @@ _REWRITING = (Stage.REPAIR, Stage.FLATTEN, Stage.RESOLVE)
 
 class Literals:
     def __init__(self, tool: Tool[..., Any], host: Host) -> None:
-        compiled: dict[object, Any] = host.shared(COMPILED, dict)
-        self._parameters, policies = compiled[tool]
+        self._parameters, policies = host.parameters(tool), host.applied[tool]
         self._sourced = {p.parameter for p in policies if hasattr(p, "for_parameter")}
         self._is_rewritten = any(getattr(p, "stage", None) in _REWRITING for p in policies)
 
@@ -30,11 +28,11 @@ class Literals:
             self._parameters.check(dump(template.data))
             return
         names, required, is_valid = self._quick
-        data, open_ = template.data, self._sourced.union([hole[1] for hole in template.holes])
-        known = {name: value for name, value in data.items() if name not in open_}
-        if required <= data.keys() <= names and (not known or is_valid(known)):
-            return
-        self._diagnose(known, open_)
+        known = template.literals()
+        for name in self._sourced:
+            known.pop(name, None)
+        if not (required <= template.data.keys() <= names and (not known or is_valid(known))):
+            self._diagnose(known, self._sourced | (template.data.keys() - known.keys()))
 
     @cached_property
     def _quick(self) -> tuple[set[str], set[str], Any]:

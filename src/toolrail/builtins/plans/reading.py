@@ -13,7 +13,8 @@ from toolrail.core.tool import Tool
 from toolrail.engine.catalog import NoRoute
 from toolrail.engine.gate import CANNOT_BE_UNDONE
 from toolrail.engine.order import Circular, arrange
-from toolrail.results.references import Template
+from toolrail.engine.route import Route
+from toolrail.results.references import Template, grammar
 
 if TYPE_CHECKING:
     from toolrail.builtins.plans.running import Plan
@@ -21,8 +22,8 @@ if TYPE_CHECKING:
 IDS_LISTED = 10
 
 _is_id = re.compile(NAME).fullmatch
-_KINDS = (STEP, PREFIX)
-_KINDS_OF_ITEMS = (*_KINDS, ITEM)
+_REFERENCES = grammar(STEP, PREFIX)
+_REFERENCES_AND_ITEM = grammar(STEP, PREFIX, ITEM)
 
 
 def read(written: Json, plan: "Plan") -> list[Step]:
@@ -37,7 +38,8 @@ def read(written: Json, plan: "Plan") -> list[Step]:
             raise _fault(place, "id", f"the id {id!r:.120} {problem}.")
         steps[id] = _step(each, place, plan)
     for step in steps.values():
-        _link(step, plan)
+        if step.references:
+            _link(step, plan)
     for id in written.get("show", ()):
         if plan.step(id) is None:
             raise Refusal(
@@ -63,15 +65,15 @@ def check_calls(steps: list[Step], plan: "Plan", in_transaction: bool) -> None:
         tool = step.route.tool
         if tool not in checks:
             if not tool.scopes <= scopes:
-                raise Refusal("denied", f"this user may not use {step.call.name} ({step.id}).")
+                raise Refusal("denied", f"this user may not use {step.name} ({step.id}).")
             if in_transaction and tool.writes and tool not in runtime.undoable:
-                raise Refusal("denied", f"{step.id} calls {step.call.name}: {CANNOT_BE_UNDONE}")
+                raise Refusal("denied", f"{step.id} calls {step.name}: {CANNOT_BE_UNDONE}")
             checks[tool] = plan.literals(tool)
         try:
             checks[tool].check(step.template)
         except Refusal as refusal:
             fields = tuple(f"{step.id}.{field}" for field in refusal.fields)
-            message = f"in {step.id} ({step.call.name}), {refusal.message}"
+            message = f"in {step.id} ({step.name}), {refusal.message}"
             raise Refusal(refusal.code, message, fields) from None
 
 
@@ -79,9 +81,9 @@ def check_entries(steps: list[Step], plan: "Plan") -> None:
     """Refuses a reference to an entry that is not there, and that no step may make."""
     for step in steps:
         if step.reads_entries and not step.preferred:
-            for reference, argument in step.references():
+            for reference in step.references:
                 if reference.name.startswith(PREFIX):
-                    plan.entries.require(reference, argument, (*plan.inner.order, step.place))
+                    plan.entries.require(reference, (*plan.inner.order, step.place))
 
 
 def certain_calls(steps: list[Step]) -> Counter[Tool[..., Any]]:
@@ -99,47 +101,54 @@ def certain_calls(steps: list[Step]) -> Counter[Tool[..., Any]]:
 
 
 def _step(written: Json, place: int, plan: "Plan") -> Step:
-    inner, id, name = plan.inner, written["id"], written["tool"]
-    route = inner.route(name)
-    if isinstance(route, NoRoute):
-        reason = f"{id} calls {route.tool.name!r}, but there is no such tool."
-        raise Refusal("unknown_tool", reason, (f"steps.{place}.tool",))
-    if route.tool in inner.runtime.relations.containers:
-        raise _fault(place, "tool", f"{id} calls {name}, which cannot be a step.")
-    kinds = _KINDS_OF_ITEMS if "for_each" in written else _KINDS
-    step = Step(route, inner.call(id, name, route, None), place)
-    step.id, step.plan, step.template = id, plan, Template(written.get("args") or {}, kinds)
-    if len(written) == 3 and "args" in written:
-        return step
+    id, name = written["id"], written["tool"]
+    step = Step(plan.routes.get(name) or _route(id, name, place, plan), place)
+    match = _REFERENCES_AND_ITEM if "for_each" in written else _REFERENCES
+    step.id, step.name, step.plan = id, name, plan
+    step.template = Template(written.get("args") or {}, match)
+    step.references = step.template.holes
     if "for_each" in written:
-        step.items = Template({"for_each": written["for_each"]}, _KINDS)
+        step.items = Template({"for_each": written["for_each"]}, _REFERENCES)
+        step.references = step.references + step.items.holes
         if isinstance(written["for_each"], str) and not step.items.holes:
             raise _fault(place, "for_each", f"for_each in {id} must be a list or a reference.")
-    if when := written.get("when"):
-        step.condition = Template(when, kinds)
-        if not any(name == "value" for _, name, _, _ in step.condition.holes):
+    if "when" in written:
+        step.condition = Template(when := written["when"], match)
+        step.references = step.references + step.condition.holes
+        if "value" in step.condition.literals():
             raise _fault(place, "when", f"the value of when in {id} must be a reference.")
         if "op" in when and "to" not in when:
             raise _fault(place, "when", f"when in {id} has an op, so it needs a to.")
     return step
 
 
+def _route(id: str, name: str, place: int, plan: "Plan") -> Route:
+    route = plan.inner.route(name)
+    if isinstance(route, NoRoute):
+        reason = f"{id} calls {route.tool.name!r}, but there is no such tool."
+        raise Refusal("unknown_tool", reason, (f"steps.{place}.tool",))
+    if route.tool in plan.inner.runtime.relations.containers:
+        raise _fault(place, "tool", f"{id} calls {name}, which cannot be a step.")
+    plan.routes[name] = route
+    return route
+
+
 def _link(step: Step, plan: "Plan") -> None:
-    required: dict[Any, None] = {}
-    for reference, _ in step.references():
-        if reference.name.startswith(STEP):
-            if (other := plan.step(reference.name)) is None:
+    required = []
+    for reference in step.references:
+        name = reference.name
+        if name.startswith(PREFIX):
+            step.reads_entries = True
+            plan.entry_names.add(name)
+        elif name != ITEM:
+            if (other := plan.step(name)) is None:
                 raise Refusal(
                     "dependency_failed",
-                    f"{step.id} refers to {{{reference.name}}}, but the plan has no such step.",
+                    f"{step.id} refers to {{{name}}}, but the plan has no such step.",
                     (f"steps.{step.place}",),
                 )
-            required[other] = None
-        elif reference.name != ITEM:
-            step.reads_entries = True
-            plan.entry_names.add(reference.name)
-    if required:
-        step.required = list(required)
+            required.append(other)
+    step.required = required if len(required) < 2 else list(dict.fromkeys(required))
 
 
 def _fault(place: int, key: str, reason: str) -> Refusal:

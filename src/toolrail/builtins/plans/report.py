@@ -15,21 +15,26 @@ if TYPE_CHECKING:
 def report(plan: "Plan", show: Sequence[str] | None, notes: Sequence[str] = ()) -> Result:
     shown = None if show is None else {plan.step(id) for id in show}
     entries: dict[str, Json] = {}
+    failed: dict[str, Json] = {}
     images: list[Any] = []
     is_degraded = False
     for id, step in plan.steps.items():
         if (result := step.result) is None:
             continue
         is_shown = shown is None or step in shown
-        entries[id] = _entry(result, step, is_shown)
-        if step.parts is not None and result.error:
-            results = (item.result for item in step.parts)
-            entries[id]["items"] = [_entry(each, None, is_shown) for each in results if each]
+        entries[id] = entry = _entry(result, step, is_shown)
+        if result.error is not None:
+            failed[id] = entry
+            if step.parts is not None:
+                results = (item.result for item in step.parts)
+                entry["items"] = [_entry(each, None, is_shown) for each in results if each]
         if result.images and is_shown:
             images += result.images
         is_degraded = is_degraded or result.degraded
     text = dump(entries)
     whole = plan.inner.parent.answer(parse(text), text)
+    if failed and len(text) > plan.inner.runtime.limits.result_characters:
+        whole.content = dump(failed | entries)  # first, since what comes last may be cut
     whole.notes, whole.images, whole.degraded = tuple(notes), tuple(images), is_degraded
     if is_degraded:
         whole.notes += ("The notes of a step say why its value is not to be relied on.",)
@@ -41,7 +46,7 @@ def _entry(result: Result, step: Step | None, is_shown: bool) -> Json:
         return {"ok": False, "code": result.error.code, "message": result.error.message}
     entry: Json = {"ok": True}
     if is_shown:
-        entry["value"] = exact(result.content) if step is None else step.data
+        entry["value"] = exact(result.content) if step is None else step.data()
     if result.degraded:
         entry["degraded"] = True
     if result.notes:

@@ -6,15 +6,16 @@ from typing import Any, cast
 from toolrail.builtins.plans.literals import Literals
 from toolrail.builtins.plans.reading import certain_calls, check_calls, check_entries, read
 from toolrail.builtins.plans.report import report
-from toolrail.builtins.plans.steps import STEP, Step
+from toolrail.builtins.plans.steps import ITEM, STEP, Step
 from toolrail.core import faults
 from toolrail.core.call import Call
 from toolrail.core.errors import Refusal, StoreError
+from toolrail.core.remembered import PREFIX
 from toolrail.core.result import Json, Result
 from toolrail.core.tool import Tool
 from toolrail.engine import atomic, rollback
 from toolrail.engine.catalog import NoRoute
-from toolrail.engine.flow import Entries, refused
+from toolrail.engine.flow import Entries, part, refused
 from toolrail.engine.gate import outcomes
 from toolrail.engine.inner import Inner, InnerCall
 from toolrail.engine.progress import Progress
@@ -22,14 +23,18 @@ from toolrail.engine.route import Route
 from toolrail.engine.runtime import Runtime
 from toolrail.engine.scheduler import Scheduler
 from toolrail.policies.budget import price_of, unaffordable
-from toolrail.results.references import exact
+from toolrail.results.references import Reference, exact
 
 
 async def run(call: Call, runtime: Runtime) -> Result:
     began = runtime.clock.monotonic()
     try:
         async with Inner(runtime, call) as inner:
-            return await Plan(inner).run(exact(call.arguments_json or "{}"))
+            plan = Plan(inner)
+            try:
+                return await plan.run(exact(call.arguments_json or "{}"))
+            finally:
+                plan.steps.clear()  # so no cycle is left for the collector
     except Refusal as refusal:
         return refused(call, refusal)
     finally:
@@ -45,10 +50,30 @@ class Plan:
         self.argument_bytes = inner.runtime.limits.argument_bytes
         self.progress: Progress | None = None
         self.calls = 0
+        self.routes: dict[str, Route] = {}
+        self.filling: tuple[Call, Any, int]
+        """The call whose references are being filled in, its item, and its step's place."""
 
     def step(self, name: str) -> Step | None:
         """`{step_geo}` may also refer to a step whose id is just "geo"."""
         return self.steps.get(name) or self.steps.get(name.removeprefix(STEP))
+
+    def value(self, reference: Reference) -> Any:
+        call, item, place = self.filling
+        name = reference.name
+        if name.startswith(PREFIX):
+            return self.entries.value(reference, call, (*self.inner.order, place))
+        whole = item if name == ITEM else cast(Step, self.step(name)).data()
+        return part(whole, reference) if reference.path else whole
+
+    def tested_value(self, reference: Reference) -> Any:
+        """What a plan branches on, the model can work out from the steps that ran."""
+        secrets = self.filling[0].secrets
+        value = self.value(reference)
+        if self.filling[0].secrets is not secrets:
+            reason = f"{reference.text:.200} is private, so it can only be an argument."
+            raise Refusal("denied", reason)
+        return value
 
     def literals(self, tool: Tool[..., Any]) -> Literals:
         runtime = self.inner.runtime
@@ -57,9 +82,10 @@ class Plan:
     async def run(self, written: Json) -> Result:
         """Raises Refusal, but only before any step has run."""
         steps = read(written, self)
+        del written["steps"]
         self.calls = len(steps)
         await self.entries.load(self.entry_names)
-        if not any(step.ordered for step in steps):
+        if not any(route.ordered for route in self.routes.values()):
             if refusal := await self._check(steps, False):
                 return refusal
             await Scheduler().run_jobs(steps)
@@ -79,7 +105,7 @@ class Plan:
         if self.entry_names:
             check_entries(steps, self)
         runtime, parent = self.inner.runtime, self.inner.parent
-        if any(price_of(tool, runtime) for tool in {step.route.tool for step in steps}):
+        if any(price_of(route.tool, runtime) for route in self.routes.values()):
             return await unaffordable(parent, certain_calls(steps), runtime)
         return None
 
@@ -125,9 +151,11 @@ class Plan:
             gate.store_down = faults.report("The ledger is out of reach", error)
 
     def _restate(self, steps: Iterable[Step], conclusion: atomic.Conclusion) -> None:
+        calls = {call.id: call for call in self.progress.gate.inner_writes} if self.progress else {}
         for step in steps:
             for job in (step,) if step.parts is None else step.parts:
-                job.result = job.result and conclusion.restated(job.call, job.result)
+                if job.result and (call := calls.get(job.result.call_id)):
+                    job.result = conclusion.restated(call, job.result)
             if step.parts is not None:
                 step.result = step.summed_up()
 
@@ -135,13 +163,14 @@ class Plan:
         self,
         route: Route | NoRoute,
         call: InnerCall,
-        label: str,
         refusal: Result | None,
-        *place: int,
+        place: int,
+        label: str,
+        item: int = 0,
     ) -> Awaitable[Result]:
         if self.progress is None:
-            return self.inner.make(route, call, refusal, *place)
-        return self._make_on_record(self.progress, route, call, label, refusal, place)
+            return self.inner.make(route, call, refusal, place, item)
+        return self._make_on_record(self.progress, route, call, label, refusal, (place, item))
 
     async def _make_on_record(
         self,

@@ -1,17 +1,16 @@
 """A plan's steps as they run: fill in the references, test the condition, fan out."""
 
 from collections import Counter
-from collections.abc import Iterator
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from toolrail.builtins.plans.conditions import holds
 from toolrail.core.call import Call
 from toolrail.core.errors import Refusal
 from toolrail.core.result import Result
-from toolrail.engine.flow import Dependent, part, refused
-from toolrail.engine.inner import InnerCall, PassedOver
+from toolrail.engine.flow import Dependent, refused
+from toolrail.engine.inner import PassedOver
 from toolrail.engine.scheduler import Scheduler
+from toolrail.results.paths import MISSING
 from toolrail.results.references import Reference, Template, exact
 from toolrail.store.ledger import digest
 
@@ -24,64 +23,62 @@ ITEM = "item"
 
 class Step(Dependent):
     id: str
+    name: str
     plan: "Plan"
-    call: InnerCall
     template: Template
+    references: list[Reference]
+    """Those of its arguments, its list and its condition."""
     items: Template | None = None
     condition: Template | None = None
     parts: "list[Item] | None" = None
     """Its calls, once it has fanned out."""
-    _item: Any = None
-    _filling: Call
+    _data: Any = MISSING
 
     @property
     def label(self) -> str:
         return self.id
 
-    @cached_property
     def data(self) -> Any:
-        return exact(self.result.content) if self.result else None
+        if self._data is MISSING and self.result is not None:
+            self._data = exact(self.result.content)
+        return self._data
 
-    def references(self) -> Iterator[tuple[Reference, str]]:
-        for template in (self.template, self.items, self.condition):
-            for reference, argument, _, _ in template.holes if template else ():
-                yield reference, argument
-
-    async def run(self, call: Call) -> Result:
-        own = self.call
-        refusal = self.unmet() if self.required else None
-        if self.items is not None and refusal is None:
+    async def run(self, _: object = None) -> Result:
+        plan = self.plan
+        call = plan.inner.call(self.id, self.name, self.route, None)
+        refusal = self.unmet(call) if self.required else None
+        if refusal is not None:
+            refusal = self._passed_over(call) or refusal
+        elif self.items is None:
+            refusal = self.prepare(call, None)
+        else:
             try:
-                self.parts = self._fan_out(self.items)
+                self.parts = self._fan_out(self.items, call)
             except Refusal as error:
-                refusal = refused(own, error)
+                refusal = refused(call, error)
             else:
                 await Scheduler().run_jobs(self.parts)
                 self.result = self.summed_up()
                 return self.result
-        refusal = refusal or self.prepare(own, None)
-        self.result = await self.plan.make(self.route, own, self.id, refusal, self.place)
+        self.result = await plan.make(self.route, call, refusal, self.place, self.id)
         return self.result
 
-    def unmet(self) -> Result | None:
-        refusal = super().unmet()
-        if refusal is not None:
-            failed = [step for step in self.required if step.result and not step.result.ok]
-            if all(isinstance(step.result, PassedOver) for step in failed):
-                return PassedOver.of(
-                    self.call, f"it depends on {failed[0].label}, which was skipped."
-                )
-        return refusal
+    def _passed_over(self, call: Call) -> Result | None:
+        failed = [step for step in self.required if step.result and not step.result.ok]
+        if all(isinstance(step.result, PassedOver) for step in failed):
+            return PassedOver.of(call, f"it depends on {failed[0].label}, which was skipped.")
+        return None
 
     def prepare(self, call: Call, item: Any) -> Result | None:
         """Give the call its arguments, or say why it does not run."""
-        self._filling, self._item, limit = call, item, self.plan.argument_bytes
+        plan = self.plan
+        plan.filling = call, item, self.place
         try:
             if self.condition is not None:
-                self.condition.fill(self._tested_value, limit)
+                self.condition.fill(plan.tested_value, plan.argument_bytes)
                 if not holds(self.condition.data):
                     return PassedOver.of(call, "its condition does not hold.")
-            call.sent = call.raw = self.template.fill(self._value, limit)
+            call.sent = call.raw = self.template.fill(plan.value, plan.argument_bytes)
         except Refusal as refusal:
             return refused(call, refusal)
         return None
@@ -91,21 +88,22 @@ class Step(Dependent):
         results = [
             i.result for i in self.parts or () if i.result and type(i.result) is not PassedOver
         ]
+        call = self.plan.inner.call(self.id, self.name, self.route, None)
         errors = [result.error for result in results if result.error]
         if errors:
             waits = any(error.code == "pending_approval" for error in errors)
             message = f"{len(errors)} of its {len(results)} calls gave no value; see items."
-            return self.call.fail("pending_approval" if waits else errors[0].code, message)
-        whole = self.call.answer(None, f"[{','.join(result.content for result in results)}]")
+            return call.fail("pending_approval" if waits else errors[0].code, message)
+        whole = call.answer(None, f"[{','.join(result.content for result in results)}]")
         whole.degraded = any(result.degraded for result in results)
         whole.notes = tuple({note: None for result in results for note in result.notes})
         whole.images = tuple(image for result in results for image in result.images)
         return whole
 
-    def _fan_out(self, items: Template) -> "list[Item]":
+    def _fan_out(self, items: Template, call: Call) -> "list[Item]":
         plan, limits = self.plan, self.plan.inner.runtime.limits
-        self._filling = self.call
-        items.fill(self._tested_value, limits.turn_bytes)
+        plan.filling = call, None, self.place
+        items.fill(plan.tested_value, limits.turn_bytes)
         listed = items.data["for_each"]
         if type(listed) is not list:
             raise Refusal("invalid_arguments", "for_each does not refer to a list.")
@@ -117,44 +115,27 @@ class Step(Dependent):
         plan.calls += len(listed)
         parts, seen = [], Counter[str]()
         for index, item in enumerate(listed):
-            call = plan.inner.call(f"{self.id}.{index}", self.call.name, self.route, None)
-            call.inputs = self.call.inputs
-            parts.append(each := Item(self.route, call, index))
-            each.step, each.item, each.seen = self, item, seen
+            parts.append(each := Item(self.route, index))
+            each.step, each.item, each.inputs, each.seen = self, item, call.inputs, seen
         return parts
-
-    def _value(self, reference: Reference, argument: str) -> Any:
-        name = reference.name
-        if name == ITEM:
-            return part(self._item, reference, argument)
-        if step := self.plan.step(name) if name[0] == "s" else None:
-            return part(step.data, reference, argument)
-        order = (*self.plan.inner.order, self.place)
-        return self.plan.entries.value(reference, self._filling, argument, order)
-
-    def _tested_value(self, reference: Reference, argument: str) -> Any:
-        """What a plan branches on, the model can work out from the steps that ran."""
-        secrets = self._filling.secrets
-        value = self._value(reference, argument)
-        if self._filling.secrets is not secrets:
-            reason = f"{reference.text:.200} is private, so it can only be an argument."
-            raise Refusal("denied", reason)
-        return value
 
 
 class Item(Dependent):
     step: Step
-    call: InnerCall
     item: Any
+    inputs: tuple[str, ...]
     seen: Counter[str]
 
-    async def run(self, call: Call) -> Result:
-        step, own, label = self.step, self.call, ""
-        refusal = step.prepare(own, self.item)
-        if step.plan.progress is not None:
+    async def run(self, _: object = None) -> Result:
+        step, label = self.step, ""
+        plan = step.plan
+        call = plan.inner.call(f"{step.id}.{self.place}", step.name, self.route, None)
+        call.inputs = self.inputs
+        refusal = step.prepare(call, self.item)
+        if plan.progress is not None:
             # By its arguments, not its index: the list may be another when the plan resumes.
-            arguments = digest(str(own.sent).encode())
+            arguments = digest(str(call.sent).encode())
             self.seen[arguments] += 1
             label = f"{step.id}/{arguments}/{self.seen[arguments]}"
-        self.result = await step.plan.make(self.route, own, label, refusal, step.place, self.place)
+        self.result = await plan.make(self.route, call, refusal, step.place, label, self.place)
         return self.result

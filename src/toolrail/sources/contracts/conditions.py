@@ -1,4 +1,4 @@
-"""Rules and approval conditions that are written in CEL."""
+"""The conditions of rules, approvals and triggers that are written in CEL."""
 
 import re
 from collections.abc import Collection
@@ -12,7 +12,6 @@ from toolrail.core.errors import DefinitionError
 from toolrail.core.result import Json
 from toolrail.sources.contracts.mistakes import suggest
 
-_VARIABLES = ("args", "caller", "session_id")
 _TYPE_NAMES = ("int", "uint", "double", "bool", "string", "bytes", "list", "map", "null_type")
 _FUNCTIONS = (
     *("size", "contains", "startsWith", "endsWith", "matches", "min", "max", "type", "dyn"),
@@ -26,8 +25,10 @@ _EXACT_DOUBLES = 2**53
 _LOOP_VARIABLE = re.compile(r"\.(?:all|exists|exists_one|map|filter)\(\s*(\w+)")
 
 
-class Condition:
+class Expression:
     """Gives True or False, or raises: a rule then denies the call, and an approval is asked for."""
+
+    _variables: tuple[str, ...] = ("args", "caller", "session_id")
 
     def __init__(self, expression: str, has_history: bool) -> None:
         try:
@@ -49,7 +50,7 @@ class Condition:
         self._has_history = has_history
         loop_variables = _LOOP_VARIABLE.findall(self._code)
         variables = set(self._program.variables()) - {*_TYPE_NAMES, *loop_variables}
-        _check_names("variable", variables, _VARIABLES)
+        _check_names("variable", variables, self._variables)
         called = [name for name in self._program.functions() if re.fullmatch("[a-zA-Z]+", name)]
         _check_names("function", called, (*_FUNCTIONS, "total") if has_history else _FUNCTIONS)
         self._check_fields("caller", ("id", "scopes", "timezone"))
@@ -61,23 +62,36 @@ class Condition:
         used = re.findall(rf"(?<![\w.]){variable}\.(\w+)\b(?!\()", self._code)
         _check_names(f"field of {variable}", used, known)
 
-    def __call__(self, args: Json, ctx: Context) -> bool:
+    def holds(self, data: Json, ctx: Context) -> bool:
         try:
-            verdict = self._program.execute(self._names(args, ctx, int))
+            verdict = self._program.execute(self._names(data, ctx, int))
         except TypeError:
             # CEL will not add 60 to 40.5, and a model may send either for the same number.
-            verdict = self._in_doubles.execute(self._names(args, ctx, float))
+            verdict = self._in_doubles.execute(self._names(data, ctx, float))
         if not isinstance(verdict, bool):
             raise TypeError(f"{self._program.source!r} gave neither true nor false.")
         return verdict
 
-    def _names(self, args: Json, ctx: Context, whole: type) -> Json:
+    def _names(self, data: Json, ctx: Context, whole: type) -> Json:
         who = ctx.caller
         caller = who and {"id": who.id, "scopes": sorted(who.scopes), "timezone": who.timezone}
-        names = {"args": _plain(args, whole), "caller": caller, "session_id": ctx.session_id}
+        names = {name: _plain(value, whole) for name, value in data.items()}
+        names |= {"caller": caller, "session_id": ctx.session_id}
         if self._has_history:
             names["total"] = lambda argument: _plain(ctx.total(argument), whole)
         return names
+
+
+class Condition(Expression):
+    def __call__(self, args: Json, ctx: Context) -> bool:
+        return self.holds({"args": args}, ctx)
+
+
+class ResultCondition(Expression):
+    _variables = ("result", *Expression._variables)
+
+    def __call__(self, result: object, args: Json, ctx: Context) -> bool:
+        return self.holds({"result": result, "args": args}, ctx)
 
 
 def _double_literal(token: re.Match[str]) -> str:

@@ -17,7 +17,7 @@ SCHEMA_PATH = Path(__file__).with_name("contract.schema.json")
 SCHEMA: Any = json.loads(SCHEMA_PATH.read_bytes())
 OPTION_KEYS = (
     *("name", "title", "description", "version", "effect", "idempotent", "scopes"),
-    *("cost_per_call", "policies"),
+    *("after", "cost_per_call", "policies"),
 )
 """The keys that mean the same for a tool from any source."""
 

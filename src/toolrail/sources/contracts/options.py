@@ -19,6 +19,8 @@ def options_at(settings: Json, place: Place) -> tuple[Json, Placed]:
     if "cost_per_call" in options:
         with (here := place.at("cost_per_call")).catching():
             placed.append((here, policies.Cost(options.pop("cost_per_call"))))
+    if "after" in options:
+        placed += policies_from("after", options.pop("after"), place.at("after"))
     written = settings.get("policies")
     for key, value in written.items() if isinstance(written, dict) else ():
         here = place.at("policies", key)

@@ -9,7 +9,7 @@ from toolrail import policies
 from toolrail.core.errors import DefinitionError
 from toolrail.core.result import Json
 from toolrail.policies.base import BuiltIn
-from toolrail.sources.contracts.conditions import Condition
+from toolrail.sources.contracts.conditions import Condition, ResultCondition
 from toolrail.sources.contracts.format import DEFINITIONS
 from toolrail.sources.contracts.functions import FUNCTION, find_function
 from toolrail.sources.contracts.mistakes import Place
@@ -17,13 +17,14 @@ from toolrail.sources.contracts.mistakes import Place
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400}
 _TIME = re.compile(rf"(\d+(?:\.\d+)?) ?({'|'.join(_UNITS)})")
 _RATES = {"requests_per_second": 1, "requests_per_minute": 60, "requests_per_hour": 3600}
+_OF_NAMES = ("After", "Invalidate")
 _OFF: Json = {"Retry": {"attempts": 1}, "Breaker": {"failures": None}}
 
 
 def policies_from(key: str, written: Any, place: Place) -> Iterator[tuple[Place, BuiltIn]]:
     """What one key under `policies` stands for."""
     kind = _definition(DEFINITIONS["policies"]["properties"][key])
-    if isinstance(written, list) and kind != "Invalidate":
+    if isinstance(written, list) and kind not in _OF_NAMES:
         for index, item in enumerate(written):
             yield from policies_from(key, item, place.at(index))
     elif place.is_sound and (policy := _convert(written, {"$ref": kind}, place)):
@@ -61,6 +62,8 @@ def _convert(written: Any, schema: Json, place: Place) -> Any:
                 return find_function(written, place)
             case "textOrFunction" | "condition" if FUNCTION.fullmatch(written):
                 return find_function(written, place)
+            case "condition" if "triggers" in place.keys[-3:]:
+                return ResultCondition(written, has_history=False)
             case "condition":
                 return Condition(written, has_history="approval" in place.keys[-2:])
             case "fill":
@@ -78,8 +81,10 @@ def _convert_each(written: Json, schema: Json, place: Place) -> Json:
 def _policy(kind: str, written: Any, place: Place) -> Any:
     schema = DEFINITIONS[kind]
     settings: Json
-    if kind == "Invalidate":
-        return policies.Invalidate(*([written] if isinstance(written, str) else written))
+    if kind in _OF_NAMES:
+        return getattr(policies, kind)(*([written] if isinstance(written, str) else written))
+    if kind == "Covers":
+        return policies.Covers(written)
     if isinstance(written, bool):
         if not written and kind not in _OFF:
             return False

@@ -13,6 +13,7 @@ from toolrail.core.result import Json
 from toolrail.core.subschemas import Keys, follow, keyed_children, rebase
 from toolrail.dialects.export.keywords import as_object, literals_of, walk
 from toolrail.dialects.export.references import References
+from toolrail.policies import Source
 from toolrail.sources.contracts import format
 from toolrail.sources.contracts.mistakes import Place, suggest
 from toolrail.sources.documents import File
@@ -42,6 +43,15 @@ def parameters_from(written: Json, place: Place) -> tuple[Json, dict[str, Json]]
     for node in holders:
         del node["aliases"]
     return schema, aliases
+
+
+def take_sources(schema: Json) -> list[Source]:
+    """Turns each parameter's `source` into a policy."""
+    fields = schema.get("properties", {}).items()
+    sources = [Source(f.pop("source"), name) for name, f in fields if "source" in as_object(f)]
+    if any("source" in node for node in walk(schema)):
+        raise DefinitionError("Only a parameter can have a source, not a field inside one.")
+    return sources
 
 
 def output_from(written: Json, place: Place) -> Json:

@@ -13,7 +13,7 @@ from toolrail.policies import Resolve
 from toolrail.policies.base import BuiltIn
 from toolrail.runners.http import HttpHandler
 from toolrail.sources.contracts import format, http, schemas
-from toolrail.sources.contracts.conditions import Condition
+from toolrail.sources.contracts.conditions import Expression
 from toolrail.sources.contracts.functions import find_function
 from toolrail.sources.contracts.mistakes import Place
 from toolrail.sources.contracts.options import options_at, with_output_schema
@@ -63,6 +63,9 @@ def _tool(contract: Json, place: Place, base_url: str | None) -> Tool[..., Any] 
     if aliases:
         with place.at("parameters").catching():
             listed = [Resolve(aliases), *listed]
+    if parameters:
+        with place.at("parameters").catching():
+            listed = [*schemas.take_sources(parameters), *listed]
     if output and place.at("output_schema").is_sound:
         with place.at("output_schema").catching():
             listed = with_output_schema(listed, output)
@@ -104,7 +107,7 @@ def _check_fit(
     if names is None:  # those of a typed handler may have aliases
         return
     for setting in vars(policy).values():
-        if isinstance(setting, Condition):
+        if isinstance(setting, Expression):
             setting.check_arguments(names)
         elif isinstance(setting, Template) and (reason := setting.missing(names)):
             place.fail(f"This tool cannot have it: {reason}")
