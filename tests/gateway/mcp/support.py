@@ -112,8 +112,8 @@ def code_of(result):
 class Stdio:
     """The client's ends of a server that runs in this process."""
 
-    def __init__(self, reader, writer, server):
-        self.server = server
+    def __init__(self, reader, writer, engine):
+        self.engine = engine
         self._reader, self._writer = reader, writer
 
     def send(self, *messages):
@@ -146,6 +146,8 @@ def line(message):
 async def over_stdio(engine, caller=ANN, piped=()):
     """With `piped`, the input is whole and closed before the server starts."""
     (to_server, incoming), (from_server, outgoing) = socket.socketpair(), socket.socketpair()
+    incoming.setblocking(False)  # as some parents leave them
+    outgoing.setblocking(False)
     pipes = Pipes(incoming.detach(), outgoing.detach())
     if piped:
         to_server.sendall(b"".join(map(line, piped)))
@@ -153,9 +155,11 @@ async def over_stdio(engine, caller=ANN, piped=()):
         await until(lambda: pipes.ended)
     _, writer = await asyncio.open_connection(sock=to_server)
     reader, unused = await asyncio.open_connection(sock=from_server, limit=2**24)
-    server = asyncio.create_task(serve_stdio(lambda: engine, lambda: caller, pipes))
+    client = Stdio(reader, writer, engine)
+    serving = serve_stdio(lambda: client.engine, lambda: caller, pipes)
+    server = client.server = asyncio.create_task(serving)
     try:
-        yield Stdio(reader, writer, server)
+        yield client
     finally:
         writer.close()
         unused.close()

@@ -109,6 +109,14 @@ async def test_every_digit_of_a_number_arrives(refund, paid):
     assert paid == [Decimal("12345678901234567.89")]
 
 
+@pytest.mark.parametrize("version", [MODERN, OLDER])
+async def test_an_argument_that_is_given_twice_is_not_guessed_at(version, refund, paid):
+    message = call("refund", {"amount": 1}, version=version)
+    body = json.dumps(message).replace('"amount": 1', '"amount": 1, "amount": 900')
+    answer = await Post(app_of(refund()), message, body=body.encode())
+    assert ("twice" in answer["error"]["message"], paid) == (True, [])
+
+
 async def test_a_refusal_is_a_result_that_the_model_can_read(refund):
     engine = Engine([refund(policies=[RateLimit(1, per=60)])])
     invalid = await result_of(engine, "refund", {"amount": "much"})

@@ -78,6 +78,15 @@ async def test_a_call_must_be_of_its_connections_revision():
         assert "error" in await client.ask(call("echo", {"text": ""}))
 
 
+async def test_a_reload_is_announced_after_a_handshake(monkeypatch):
+    monkeypatch.setattr(stdio, "RELOAD_SECONDS", 0.001)
+    async with over_stdio(Engine([echo])) as client:
+        assert (await client.ask(initialize()))["result"]["capabilities"]["tools"]["listChanged"]
+        client.engine = Engine([])
+        assert (await client.read())["method"] == "notifications/tools/list_changed"
+        assert (await client.ask(request("tools/list", version=OLDER)))["result"]["tools"] == []
+
+
 async def test_progress_comes_before_the_result():
     async with over_stdio(Engine([echo])) as client:
         report = await client.ask(call("echo", {"text": ""}, meta={"progressToken": "t"}))

@@ -121,7 +121,7 @@ def _wrong_header_argument(flight: Flight, scope: Scope) -> bytes | None:
     headers = Headers(raw=[(name, value.strip()) for name, value in scope["headers"]])
     arguments = from_json(scope[BODY])["params"].get("arguments") or {}  # with plain floats
     wrong = validate_mcp_param_headers(tool.input_schema, arguments, headers)
-    return wrong and messages.error(flight.request.id, wrong.code, wrong.message)
+    return messages.error(flight.request.id, wrong.code, wrong.message) if wrong else None
 
 
 def _with_new_session(send: Send, caller: Caller) -> Send:

@@ -30,6 +30,8 @@ async def send_json(send: Send, status: int, body: bytes) -> None:
 
 
 class Exchange:
+    _timer: asyncio.TimerHandle
+
     def __init__(self, flight: Flight, receive: Receive, send: Send, may_stream: bool) -> None:
         self._flight = flight
         self._receive = receive
@@ -38,12 +40,12 @@ class Exchange:
         self._reports: Reports | None = None
         self._watcher: asyncio.Task[None] | None = None
         self._sender: asyncio.Task[None] | None = None
-        self._streaming = self._ended = False
+        self._streaming = False
 
     async def run(self) -> None:
         flight = self._flight
         if self._may_stream and (token := flight.request.progress_token) is not None:
-            self._reports = Reports(token, self._stir)
+            self._reports = Reports(token, lambda _: self._stir())
             flight.origin.on_progress = self._reports.add
         if flight.writes:
             self._watch()
@@ -68,9 +70,9 @@ class Exchange:
             await send_json(self._send, 200, answer)
 
     def _end(self) -> None:
-        self._ended = True
-        self._flight.origin.on_progress = None
         self._timer.cancel()
+        if self._reports is not None:
+            self._reports.close()
         if self._watcher is not None:
             self._watcher.cancel()
 
@@ -90,7 +92,7 @@ class Exchange:
             self._stir(b": ping\n\n")
 
     def _stir(self, first: bytes = b"") -> None:
-        if not self._ended and (self._sender is None or self._sender.done()):
+        if self._sender is None or self._sender.done():
             self._sender = spawn(self._send_waiting(first))
 
     async def _send_waiting(self, data: bytes) -> None:

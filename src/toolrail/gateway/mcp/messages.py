@@ -41,9 +41,11 @@ class CallRequest(NamedTuple):
 
 
 def read(data: bytes) -> Json:
-    """A message, with every digit of its numbers kept. Empty if it is not a JSON object."""
+    """A message, with every digit of its numbers kept. Empty if it has no one reading."""
     try:
-        message = from_json(data, float_mode="lossless-float", cache_mode="keys")
+        message = from_json(
+            data, float_mode="lossless-float", cache_mode="keys", catch_duplicate_keys=True
+        )
     except ValueError:
         return {}
     return message if type(message) is dict else {}

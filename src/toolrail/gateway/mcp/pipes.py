@@ -45,6 +45,8 @@ class Pipes:
         self._waiter: asyncio.Future[None] | None = None
         self._draining = False
         for job, descriptor in ((self._read_all, incoming), (self._write_all, outgoing)):
+            if os.name == "posix":  # where a parent's non-blocking mode is inherited
+                os.set_blocking(descriptor, True)
             threading.Thread(
                 target=job, args=(descriptor,), name="toolrail-stdio", daemon=True
             ).start()

@@ -20,9 +20,9 @@ MESSAGE_CHARACTERS = 1000
 class Reports:
     """Any thread may add one. `ready` is then called on the loop, and may `take` them."""
 
-    def __init__(self, token: RequestId, ready: Callable[[], object]) -> None:
+    def __init__(self, token: RequestId, ready: Callable[["Reports"], object]) -> None:
         self._token = token
-        self._ready = ready
+        self._ready: Callable[[Reports], object] | None = ready
         self._loop = asyncio.get_running_loop()
         self._waiting: deque[tuple[object, object, object]] = deque(maxlen=BACKLOG)
         self._announced = False
@@ -31,14 +31,22 @@ class Reports:
 
     def add(self, message: str | None, done: float | None, total: float | None) -> None:
         self._waiting.append((message, done, total))
-        if not self._announced:
+        if self._ready is not None and not self._announced:
             self._announced = True
             with suppress(RuntimeError):  # a write may outlive the loop
-                self._loop.call_soon_threadsafe(self._ready)
+                self._loop.call_soon_threadsafe(self._announce)
+
+    def close(self) -> None:
+        """Announce no more. No report may follow its call's answer."""
+        self._ready = None
 
     def take(self) -> list[bytes]:
         self._announced = False
         return [self._notification(*self._waiting.popleft()) for _ in range(len(self._waiting))]
+
+    def _announce(self) -> None:
+        if self._ready is not None:
+            self._ready(self)
 
     def _notification(self, message: object, done: object, total: object) -> bytes:
         params: Json = {"progressToken": self._token, "progress": self._advance(_number(done))}

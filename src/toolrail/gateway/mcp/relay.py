@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Callable
 from typing import Any, cast
 
-from mcp.server.lowlevel import Server
+from mcp.server.lowlevel import NotificationOptions, Server
 from mcp.server.stdio import stdio_server
 
 from toolrail.core.result import Json
@@ -50,8 +50,9 @@ class Relay:
         """Each write is passed on at once."""
 
     async def _run(self, server: Server[Any]) -> None:
-        async with stdio_server(cast(Any, self._read()), cast(Any, self)) as streams:
-            await server.run(*streams, server.create_initialization_options())
+        options = server.create_initialization_options(NotificationOptions(tools_changed=True))
+        async with stdio_server(cast(Any, self._read()), cast(Any, self)) as (reading, writing):
+            await server.run(reading, writing, options)
 
     async def _read(self) -> AsyncIterator[str]:
         while (line := await self._lines.get()) is not None:

@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 from mcp import MCPError
 from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
-from mcp_types import INVALID_PARAMS, ListToolsResult, PaginatedRequestParams
+from mcp_types import INVALID_PARAMS, ListToolsResult
 
 from toolrail.core.caller import Caller
 from toolrail.gateway.mcp.calls import Tools
@@ -19,24 +19,30 @@ LIST_LIFE_MS = 10_000
 
 
 def make_server(tools: Tools, caller_of: Callable[[Request], Caller]) -> Server[Any]:
-    async def list_tools(ctx: Request, params: PaginatedRequestParams | None) -> ListToolsResult:
-        page = tools.page(caller_of(ctx), (params and params.cursor) or None)
+    async def fill_in_tools(ctx: Request, call_next: Any) -> Any:
+        """The SDK's models would hold up the loop for 0.2 ms a tool, at each listing."""
+        result = await call_next(ctx)
+        if ctx.method != "tools/list":
+            return result
+        page = tools.page(caller_of(ctx), (ctx.params or {}).get("cursor") or None)
         if page is None:
-            raise MCPError(
-                INVALID_PARAMS, "The cursor is not valid. List the tools from the start."
-            )
-        caching = {"ttlMs": LIST_LIFE_MS, "cacheScope": "private"}
-        return ListToolsResult.model_validate(page | caching)
-
-    async def refuse_call(ctx: Request, params: object) -> NoReturn:
-        raise MCPError(INVALID_PARAMS, "The request or its headers are malformed.")
+            raise MCPError(INVALID_PARAMS, "That cursor is not valid. List the tools afresh.")
+        return result | page
 
     server: Server[Any] = Server(
         SERVER_INFO["name"],
         version=SERVER_INFO["version"],
-        on_list_tools=list_tools,
-        on_call_tool=refuse_call,
+        on_list_tools=_empty_list,
+        on_call_tool=_refuse_call,
         get_tool_input_schema=lambda _: None,
     )
-    server.middleware.clear()  # its spans: the engine has its own
+    server.middleware = [fill_in_tools]  # in place of its spans, since the engine has its own
     return server
+
+
+async def _empty_list(ctx: Request, params: object) -> ListToolsResult:
+    return ListToolsResult(tools=[], ttl_ms=LIST_LIFE_MS, cache_scope="private")
+
+
+async def _refuse_call(ctx: Request, params: object) -> NoReturn:
+    raise MCPError(INVALID_PARAMS, "The call has a key twice, or its headers do not fit it.")

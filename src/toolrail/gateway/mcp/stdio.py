@@ -23,9 +23,11 @@ MOST_CALLS = 1024
 ENVELOPE_BYTES = 1024 * 1024
 """What a line may hold besides its arguments."""
 POLL_SECONDS = 0.005
+RELOAD_SECONDS = 1.0
 LAST_READS_SECONDS = 1.0
 LAST_WORDS_SECONDS = 5.0
 """How long the end waits for a client that does not read."""
+LIST_CHANGED = b'{"jsonrpc":"2.0","method":"notifications/tools/list_changed"}'
 CLOSED_EARLY = (
     "The input was closed during this write. If it had started it runs on, and the same call "
     "again gets its outcome."
@@ -56,6 +58,7 @@ class _Connection:
         self._flights: dict[Flight, asyncio.Task[None]] = {}
         self._by_id: dict[RequestId, Flight] = {}
         self._unsent: list[bytes] = []
+        self._reloads = self._loop.create_task(self._announce_reloads())
 
     async def serve(self) -> None:
         lines = Lines(self._tools.runtime.limits.argument_bytes + ENVELOPE_BYTES)
@@ -78,11 +81,12 @@ class _Connection:
                 elif message:
                     await self._sdk.hand(line, message)
                 else:
-                    problem = "Parse error: each line must hold one JSON object."
+                    problem = "Parse error: a line must hold one JSON object, with no key twice."
                     self._send(messages.error(id_of(line), PARSE_ERROR, problem))
         await self._after_input()
 
     async def wind_down(self) -> None:
+        self._reloads.cancel()
         for flight in self._flights:
             if not flight.writes:
                 flight.cancel()
@@ -101,6 +105,15 @@ class _Connection:
         if piped := [task for each, task in self._flights.items() if not each.origin.connected]:
             await asyncio.wait(piped)
 
+    async def _announce_reloads(self) -> None:
+        """Only in the handshake revisions. In the later one, a list says how long it holds."""
+        known = self._tools.runtime
+        while True:
+            await asyncio.sleep(RELOAD_SECONDS)
+            if self._tools.runtime is not known and self._sdk.shook_hands:
+                self._send(LIST_CHANGED)
+            known = self._tools.runtime
+
     def _begin(self, request: CallRequest) -> None:
         flight = self._by_id[request.id] = self._tools.prepare(request, self._caller())
         if self._pipes.ended:
@@ -108,20 +121,14 @@ class _Connection:
         self._flights[flight] = self._loop.create_task(self._answer(flight))
 
     async def _answer(self, flight: Flight) -> None:
-        id, token, reports = flight.request.id, flight.request.progress_token, None
-
-        def report() -> None:
-            if reports is not None and flight.origin.on_progress is not None:
-                for notification in reports.take():
-                    if not self._pipes.is_behind:
-                        self._send(notification)
-
-        if token is not None:
-            reports = Reports(token, report)
+        id, reports = flight.request.id, None
+        if (token := flight.request.progress_token) is not None:
+            reports = Reports(token, self._report)
             flight.origin.on_progress = reports.add
         try:
             if answer := await flight.run():
-                report()
+                if reports is not None:
+                    self._report(reports)
                 self._send(answer)
         except Exception as error:
             reference = faults.report("An MCP call could not be answered", error)
@@ -129,10 +136,16 @@ class _Connection:
                 messages.error(id, INTERNAL_ERROR, f"Internal error (reference {reference})")
             )
         finally:
-            flight.origin.on_progress = None
+            if reports is not None:
+                reports.close()
             del self._flights[flight]
             if self._by_id.get(id) is flight:
                 del self._by_id[id]
+
+    def _report(self, reports: Reports) -> None:
+        for notification in reports.take():
+            if not self._pipes.is_behind:
+                self._send(notification)
 
     def _send(self, message: bytes) -> None:
         """The messages of one pass of the loop go out in one write."""
