@@ -105,7 +105,7 @@ async def test_a_hidden_field_passes_between_tools_unseen(shop):
 
 async def test_a_contract_or_a_schema_declares_a_source(tmp_path):
     (tmp_path / "tools.yaml").write_text("""
-    - {name: parse_pdf, effect: read, handler: "tests.plans.shop:keywords", parameters: {text_content: {}}}
+    - {name: parse_pdf, handler: "tests.plans.shop:keywords", parameters: {text_content: {}}}
     - name: summarise
       handler: "tests.plans.shop:keywords"
       parameters:

@@ -35,7 +35,7 @@ class Published:
         self.by_name: dict[str, list[Publication]] = {}
         self.orders: dict[Call, Order] = {}
         """For calls that make others, where that is not their position."""
-        self._unsaved: set[str] = set()
+        self._unsaved: dict[str, None] = {}
 
     @classmethod
     def of(cls, turn: TurnState) -> Self:
@@ -56,7 +56,7 @@ class Published:
 
     def put(self, publication: Publication) -> None:
         self.by_name.setdefault(publication.entry.name, []).append(publication)
-        self._unsaved.add(publication.entry.name)
+        self._unsaved[publication.entry.name] = None
 
     def current(self, name: str, before: Order | None = None) -> Publication | None:
         return max(self._rivals(name, before), key=_rank, default=None)
@@ -77,7 +77,7 @@ class Published:
 
     async def save(self, origin: Origin, host: Host) -> None:
         """A store that is slow or down holds the results up only for a moment."""
-        names, self._unsaved = self._unsaved, set()
+        names, self._unsaved = self._unsaved, {}
         new = [(self._listed(each, host), each.entry.text) for each in self._kept(names, origin)]
         if not new:
             return

@@ -8,6 +8,7 @@ from toolrail.arguments.schema_tools import validator_for
 from toolrail.core.result import Json
 from toolrail.core.tool import Tool
 from toolrail.policies.base import Host, Stage
+from toolrail.policies.source import Source
 from toolrail.results.data import dump
 from toolrail.results.references import Template
 
@@ -17,7 +18,7 @@ _REWRITING = (Stage.REPAIR, Stage.FLATTEN, Stage.RESOLVE)
 class Literals:
     def __init__(self, tool: Tool[..., Any], host: Host) -> None:
         self._parameters, policies = host.parameters(tool), host.applied[tool]
-        self._sourced = {p.parameter for p in policies if hasattr(p, "for_parameter")}
+        self._sourced = {p.parameter for p in policies if isinstance(p, Source)}
         self._is_rewritten = any(getattr(p, "stage", None) in _REWRITING for p in policies)
 
     def check(self, template: Template) -> None:
@@ -37,7 +38,7 @@ class Literals:
     @cached_property
     def _quick(self) -> tuple[set[str], set[str], Any]:
         schema = self._parameters.schema
-        loose = {key: schema[key] for key in ("properties", "$defs") if key in schema}
+        loose: Json = {key: schema[key] for key in ("properties", "$defs") if key in schema}
         try:
             is_valid: Any = validator_for(loose).is_valid
         except ValueError:  # a pattern that only Python reads, say
