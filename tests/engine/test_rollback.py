@@ -6,6 +6,7 @@ from pydantic import BaseModel
 from tests.support import cancel, codes, said, until
 from toolrail import Context, DefinitionError, Engine, OperatorError, ToolError, tool
 from toolrail.policies import Approval, Breaker, Once, Reconcile, Undo
+from toolrail.store import turn_line
 from toolrail.testing import FakeClock
 
 
@@ -159,6 +160,9 @@ async def test_a_replica_that_lags_behind_a_rollback_tells_the_same(agency, monk
     async def overtaken(conversation, synced, work, *args):
         if work.__name__ == "_claim":
             monkeypatch.undo()
+            await run(
+                conversation, False, turn_line.step_out, conversation, args[1].place, (), None
+            )
             await agency.session.respond(response, atomic=True)
         return await run(conversation, synced, work, *args)
 

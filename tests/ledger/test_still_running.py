@@ -14,18 +14,18 @@ from toolrail.policies import Concurrency
 @pytest.mark.parametrize(("ending", "expected"), [("answers", "ok"), ("times out", "skipped")])
 async def test_a_write_waits_for_one_that_another_engine_runs(durable_url, bank, ending, expected):
     here, there = Till(durable_url, bank), Till(durable_url, bank)
-    verdicts = []
+    waited = []
 
     async def watch(name, run):
         outcome = await run()
-        verdicts.append(name == "claim" and outcome.kind)
+        waited.append(name == "enter" and outcome[0].ahead)
         return outcome
 
     async with here.engine, there.engine:
         first = await there.held(there.say(A))
         with here.intercepting(watch):
             second = asyncio.create_task(here.say(REWORDED))
-            await until(lambda: "busy" in verdicts)
+            await until(lambda: any(waited))
             if ending == "answers":
                 bank.release()
             else:

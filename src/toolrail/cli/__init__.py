@@ -18,6 +18,7 @@ COMMANDS = (
     "run",
     "schemas",
     "serve",
+    "store",
 )
 
 

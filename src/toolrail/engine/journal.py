@@ -14,6 +14,7 @@ from toolrail.engine import rollback
 from toolrail.engine.runtime import Runtime
 from toolrail.engine.scheduler import Step
 from toolrail.policies import ledger_answers
+from toolrail.policies.turn_place import Place
 from toolrail.store import ledger, turns
 from toolrail.store.records import TurnRecord
 
@@ -52,17 +53,21 @@ class Journal:
         self._runtime = runtime
         self._origin = origin
 
-    async def enter(self, resumable: Json, transaction_id: str | None) -> TurnRecord | None:
+    async def enter(
+        self, place: Place, resumable: Json, transaction_id: str | None
+    ) -> TurnRecord | None:
         """Put a turn with writes on record before any of them runs, or return its record."""
         record, runtime = self.record, self._runtime
         record.resumable = resumable
         record.characters = resumable["characters"]
-        await self.tidy(transaction_id or record.id)
         # Not synced: the first claim is, and takes this to disk with it.
-        return await self._run(turns.enter, record, runtime.terms())
+        earlier = await place.enter(turns.enter, record, runtime.terms())
+        await self.tidy(transaction_id or record.id)
+        return earlier
 
     async def leave(
         self,
+        place: Place,
         steps: Sequence[Step],
         results: Sequence[Result],
         delivered: Collection[str],
@@ -73,10 +78,8 @@ class Journal:
         runtime, terms = self._runtime, self._runtime.terms()
         self._fill(steps, results)
         try:
-            if runtime.owed.backlog:  # an outcome can be delivered only once it is on record
-                await runtime.owed.pay()
             leaving = (self.record, delivered, lost, awaited, runtime.store.holder, terms)
-            news = await self._run(turns.leave, *leaving)
+            news = await place.leave([*delivered, *lost], turns.leave, *leaving)
         except StoreError as error:
             faults.report("The store could not record a turn", error)
             runtime.owed.add(self.record.conversation, ledger.deliver, delivered, terms)

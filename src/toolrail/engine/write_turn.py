@@ -21,6 +21,7 @@ from toolrail.engine.scheduler import Step
 from toolrail.engine.steps import Steps
 from toolrail.engine.turn import Turn, with_notes
 from toolrail.policies import ledger_answers
+from toolrail.policies.turn_place import Place
 from toolrail.policies.turn_writes import TurnWrites, sent_digest
 from toolrail.results.return_type import ReturnType
 from toolrail.store.records import TurnRecord
@@ -101,11 +102,12 @@ class WriteTurn:
         """`outage` is one that the turn has already met, and that keeps its writes from running."""
         runtime, reader, writes = self._runtime, self._reader, self._writes
         resumable = self._resumable()
+        place = Place(runtime, self._origin.conversation, self._builder.state)
         try:
             try:
                 if outage is not None:
                     raise outage
-                earlier = await self._journal.enter(resumable, self._transaction_id)
+                earlier = await self._journal.enter(place, resumable, self._transaction_id)
                 writes.is_new = earlier is None
                 if earlier and earlier.resumable and earlier.resumable["transaction"]:
                     # However it is handed in again, it stays in the transaction that it was in.
@@ -130,10 +132,14 @@ class WriteTurn:
             notes += self._builder.repeats.review(reader, self._steps, results)
             if not self._gate.store_down:
                 awaited = [writes.pending.id] if writes.pending else []
-                notes += await self._journal.leave(self._steps, results, delivered, lost, awaited)
+                notes += await self._journal.leave(
+                    place, self._steps, results, delivered, lost, awaited
+                )
         except BaseException:
             await self._break_off()
             raise
+        finally:
+            place.give_up()
         now = runtime.clock.now()
         pending = [ApprovalRequest.of(writes.pending, now)] if writes.pending else []
         messages = with_notes(reader, results, notes)

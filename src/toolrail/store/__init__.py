@@ -30,11 +30,13 @@ def open_store(url: str | None, clock: Clock) -> "Store":
     if scheme in ("postgresql", "postgres"):
         try:
             from toolrail.store.sql.postgres import Postgres
+            from toolrail.store.sql.postgres_time import ServerTime
         except ImportError as error:
             raise DefinitionError(
                 'A PostgreSQL store needs psycopg. Install it: pip install "toolrail[postgres]"'
             ) from error
-        return SqlStore(lambda: Postgres(url), clock)
+        server_time = ServerTime(clock)
+        return SqlStore(lambda: Postgres(url, server_time), clock)
     # The URL is not quoted, because it may hold a password.
     raise DefinitionError(
         "The store must be a URL such as 'sqlite:///relative.db', 'sqlite:////absolute.db' or "

@@ -31,6 +31,9 @@ class Transaction(Protocol):
     def is_alive(self, holder: str) -> bool:
         """Whether the store handle of this name is still open, in any process."""
 
+    def is_stalled(self, holder: str) -> bool:
+        """Whether it is open, but known to have stopped working. It may yet wake."""
+
 
 class Store(ABC):
     """A handle on a store. It works from any thread and event loop, and after a fork.

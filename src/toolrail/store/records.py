@@ -158,6 +158,8 @@ class SessionRecord(Record):
     handles: list[str] = field(default_factory=list)
     versions: dict[str, str] | None = None
     """The version that it keeps of each tool."""
+    line: dict[str, Any] | None = None
+    """Its turns that write or wait to. See `turn_line`."""
     entries: list[Any] | None = None
     """A `Listed` for each context entry, oldest first."""
     has_had_entries: bool = False
