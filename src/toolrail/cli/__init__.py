@@ -16,7 +16,10 @@ COMMANDS = (
     "mcp-config",
     "replay",
     "run",
+    "report",
     "schemas",
+    "tail",
+    "trace",
     "serve",
     "store",
 )

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from toolrail.engine.approvals import ApprovalDesk, ApprovalRequest
     from toolrail.engine.operators import LedgerDesk
     from toolrail.engine.session import Session
+    from toolrail.observe import Observer, Recording, Records
     from toolrail.routing import Match, Routing
 
 
@@ -38,6 +39,7 @@ class Engine:
         policies: Applied to every tool that they are safe for.
         resources: Functions that open what tools share, by name, for `ctx.resource(name)`.
         routing: How tools are searched, and chosen for a request when there are many.
+        record: What is recorded in the store. False records nothing.
         limits: Bounds on input and output.
         clock: Replace it in tests with `toolrail.testing.FakeClock`.
 
@@ -54,6 +56,7 @@ class Engine:
         *,
         resources: Mapping[str, Callable[[], Any]] | None = None,
         routing: "Routing | None" = None,
+        record: "Recording | bool" = True,
         limits: Limits | None = None,
         clock: Clock | None = None,
     ) -> None:
@@ -61,6 +64,10 @@ class Engine:
             tools, store, redis, tuple(policies), resources, limits or Limits(), clock or Clock()
         )
         self._anonymous = Origin(self._runtime)
+        if record is not False and (store is not None or record is not True):
+            from toolrail.engine.observing import observe
+
+            observe(self._runtime, store, record)
         if routing is not None:
             self._runtime.finder.configure(routing)
 
@@ -156,6 +163,22 @@ class Engine:
         from toolrail.engine.operators import LedgerDesk
 
         return LedgerDesk(self._runtime)
+
+    @property
+    def observer(self) -> "Observer":
+        """The counts of this process, and its records for sinks. Without a store, use starts it."""
+        from toolrail.engine.observing import observe
+
+        return observe(self._runtime, None, False)
+
+    @cached_property
+    def records(self) -> "Records":
+        """Reports, traces and search over what all processes have recorded in the store."""
+        from toolrail.observe import Records
+
+        if self._runtime.store_url is None:
+            raise DefinitionError('Records need a store, such as store="sqlite:///toolrail.db".')
+        return Records(self._runtime.store_url, self._runtime.clock)
 
     call_sync = sync_version(call)
     approvals_sync = sync_version(approvals)

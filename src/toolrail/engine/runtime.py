@@ -73,6 +73,7 @@ class Runtime:
             chain.check_engine_wide(policy)
         chain.check_no_repeats(policies, "The engine")
         self.policies = policies
+        self.store_url = store
         if store is not None:
             self.store = open_store(store, clock)
         self.redis: Link | None = None

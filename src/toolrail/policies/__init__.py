@@ -29,6 +29,7 @@ _MODULES = {
     "Retry": "retry",
     "Rule": "rule",
     "RunningMean": "check",
+    "Secret": "secret",
     "Shape": "shape",
     "Source": "source",
     "Trigger": "trigger",
@@ -62,6 +63,7 @@ if TYPE_CHECKING:
     from toolrail.policies.resolve import Resolve as Resolve
     from toolrail.policies.retry import Retry as Retry
     from toolrail.policies.rule import Rule as Rule
+    from toolrail.policies.secret import Secret as Secret
     from toolrail.policies.shape import Shape as Shape
     from toolrail.policies.source import After as After
     from toolrail.policies.source import Source as Source

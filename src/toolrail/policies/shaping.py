@@ -103,6 +103,8 @@ class Shaper:
                 shown, change = _Text.of(limited), change or "Cut"
         if change is None and envelope.holds(len(shown.text)):
             return envelope.around(shown.text)
+        if change is None:
+            call.mark("result_cut", {"characters": len(whole.text)})
         envelope.notes.append(f"{change or 'Cut'} from {len(whole.text)} characters.")
         handle = new_handle()
         if await keep([Whole(handle, JSON, whole.text)], call, self._host):

@@ -17,6 +17,7 @@ WRITTEN_OTHERWISE = {
     "Cost": {"amount"},
     "Invalidate": {"reads"},
 }
+WRITTEN_OTHERWISE["Secret"] = {"paths"}
 WRITTEN_OTHERWISE["Check"] = {"schema"}
 
 
@@ -97,6 +98,7 @@ def test_all_policies_together(save):
                 b: {value: {c: 1}}
                 d: {function: shop:anything}
             shape: {summary: shop:anything, hidden: [card]}
+            secret: [day, card.number]
             flatten: true
             dry_run: true
             debug: true

@@ -17,7 +17,7 @@ from toolrail.sources.contracts.mistakes import Place
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400}
 _TIME = re.compile(rf"(\d+(?:\.\d+)?) ?({'|'.join(_UNITS)})")
 _RATES = {"requests_per_second": 1, "requests_per_minute": 60, "requests_per_hour": 3600}
-_OF_NAMES = ("After", "Invalidate")
+_OF_NAMES = ("After", "Invalidate", "Secret")
 _OFF: Json = {"Retry": {"attempts": 1}, "Breaker": {"failures": None}}
 
 

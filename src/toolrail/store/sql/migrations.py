@@ -1,6 +1,7 @@
 """The store's format, as numbered steps that both databases run. Never edit a released step."""
 
 from toolrail.store.sql.database import Unusable
+from toolrail.store.sql.record_tables import RECORD_TABLES
 from toolrail.store.sql.transaction import SqlTransaction
 
 
@@ -30,6 +31,7 @@ MIGRATIONS = {
         *_record_table("toolrail_kept"),
     ],
     2: [
+        *RECORD_TABLES,
         *_record_table("toolrail_keys", "listing"),
         *_record_table("toolrail_chats"),
         *_record_table("toolrail_exchanges", "session"),
