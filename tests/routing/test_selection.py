@@ -2,11 +2,12 @@ import pytest
 
 from tests.routing.support import crowd, large, made
 from tests.support import code, said
-from toolrail import Caller, DefinitionError, Engine, find_tools, read_result
+from toolrail import Caller, DefinitionError, Engine, find_tools, read_result, run_plan
+from toolrail.agent import Agent
 from toolrail.events import ToolsOffered
 from toolrail.policies import Budget, Cache, Check, Fallback, RateLimit, Shape
 from toolrail.routing import Routing
-from toolrail.testing import ScriptedTurn
+from toolrail.testing import ScriptedModel, ScriptedTurn
 
 DIALECTS = ["openai-chat", "openai-responses", "anthropic", "gemini"]
 CLERK = Caller("clerk", {"refunds"})
@@ -97,7 +98,7 @@ async def test_the_engines_policies_for_results_leave_find_tools_alone(listed):
         Fallback(ttl=60),
         Shape(fields=["x"]),
         RateLimit(100, per=1),
-        Budget(calls=100),
+        Budget(turn=100),
     ]
     engine = large(*listed, policies=policies)
     for _ in range(2):
@@ -160,6 +161,29 @@ async def test_a_follow_up_routes_by_the_conversation(requests):
     selection = await large().session().select([user("anthropic", text) for text in requests])
     assert "weather.get" in selection.names
     assert len(selection.names) <= 11
+
+
+async def test_the_engines_notes_are_not_requests():
+    selection = await large().session().select(["weather", "Note from the system: diary is done."])
+    assert selection.names == ("find_tools", "weather.get")
+
+
+async def test_an_agent_finds_a_tool_and_keeps_it_for_a_follow_up():
+    model = ScriptedModel(
+        ScriptedTurn(("find_tools", {"query": "weather"})),
+        ScriptedTurn(("weather_get", {})),
+        "Clear.",
+        "Cloudy.",
+        dialect="anthropic",
+    )
+    engine = large(run_plan)
+    agent, session = Agent(engine, model=model), engine.session()
+    await agent.run("Can I use my telescope tonight?", session)
+    await agent.run("and tomorrow?", session)
+    first, second, third, follow_up = (offered(request.tools) for request in model.requests)
+    assert (first[:2], len(first)) == (["run_plan", "find_tools"], 12)
+    assert second == third == [*first, "weather_get"]
+    assert (follow_up[2], len(follow_up)) == ("weather_get", 12)
 
 
 async def test_a_new_subject_gets_most_places():

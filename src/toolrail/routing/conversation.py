@@ -17,8 +17,8 @@ _FOLLOW_UP = re.compile(
     re.IGNORECASE,
 )
 _TEXT_PARTS = (None, "text", "input_text")
-_TEXT_RESULTS = ("<tool_response", "<tool_result")
-"""How the text dialect's results begin, which travel as the user's messages."""
+_NOT_THE_USERS = ("<tool_response", "Note from the system:")
+"""The text dialect's results and the engine's notes travel as the user's messages."""
 
 
 class Conversation(NamedTuple):
@@ -44,7 +44,7 @@ def read(request: str | Sequence[Any]) -> Conversation:
         if _get(message, "role") not in ("user", None):  # Gemini lets the role be left out
             continue
         text = shortened("\n".join(_texts(message)))
-        if not text or text.startswith(_TEXT_RESULTS):
+        if not text or text.startswith(_NOT_THE_USERS):
             continue
         is_subject = bool(requests) and not follows_up(text)
         if is_subject or len(requests) < 2:
