@@ -56,6 +56,8 @@ class Budget(BuiltIn):
 
     stage = Stage.BUDGET
     stacks = True
+    group: str | None = None
+    """The name under which contracts share it."""
 
     def __init__(
         self,
@@ -85,17 +87,20 @@ class Budget(BuiltIn):
         if not priced and host.parameters(tool).context_name is None:
             # An engine's Budget stays on, since the engine's Cost may be listed after it.
             misfit(self, tool, "it has no cost to count. Add Cost(amount).")
-        for book in host.shared(self, lambda: self._books(host)):
+        for book in host.shared(self, lambda: self._books(tool, host)):
             books = meter.shared.books if meter.shared and book.name else meter.books
             if book not in books:  # listed by both the engine and the tool
                 books.append(book)
         return meter.link()
 
-    def _books(self, host: Host) -> list["Book"]:
+    def _books(self, tool: Tool[..., Any], host: Host) -> list["Book"]:
         books = [
             Book(scope, _units(limit), self.per if scope == "caller" else None, host.clock)
             for scope, limit in self.limits.items()
         ]
+        lister = self.group or (tool.name if self in tool.policies else None)
+        for book in books:
+            book.accounts = host.lasting((Book, lister, book.scope, book.period), OrderedDict)
         if host.redis is not None:
             from toolrail.policies.shared.budget import name_of
 
@@ -136,11 +141,11 @@ def _units(amount: float) -> int:
 
 
 class Account:
-    __slots__ = ("left", "renews", "scope")
+    __slots__ = ("left", "limit", "renews", "scope")
 
     def __init__(self, scope: str, left: int, renews: float | None = None) -> None:
         self.scope = scope
-        self.left = left
+        self.left = self.limit = left
         self.renews = renews
 
 
@@ -154,7 +159,7 @@ class Book:
         self.name: str | None = None
         """Set if its accounts are in Redis."""
         self._clock = clock
-        self._accounts: OrderedDict[str, Account] = OrderedDict()
+        self.accounts: OrderedDict[str, Account] = OrderedDict()
         self.account: Callable[[Call], Account] = (
             self._of_turn if scope == "turn" else self._of_origin
         )
@@ -170,13 +175,16 @@ class Book:
         return account
 
     def _of_origin(self, call: Call) -> Account:
-        accounts, name = self._accounts, self.holder(call)
+        accounts, name = self.accounts, self.holder(call)
         account = accounts.get(name)
         if account is None or (account.renews and account.renews <= self._clock.monotonic()):
             renews = self.period and self._clock.monotonic() + self.period
             account = accounts[name] = Account(self.scope, self.limit, renews)
             if len(accounts) > MAX_ACCOUNTS:
                 accounts.popitem(last=False)
+        elif account.limit != self.limit:  # a reload has changed it, and what is spent stays spent
+            account.left += self.limit - account.limit
+            account.limit = self.limit
         accounts.move_to_end(name)
         return account
 

@@ -46,13 +46,16 @@ class Concurrency(BuiltIn):
             raise bad_setting(self, "adaptive", "True, False or Adaptive(...)")
 
     def attach(self, tool: Tool[..., Any], host: Host) -> Policy | None:
+        def make(of: str) -> Gate:
+            return host.lasting((self, of), lambda: Gate(self, of))
+
         gates = host.shared((Concurrency, tool), lambda: Gates(host.clock))
         if group := self.group:
-            gate, rank = of_group(host, self, group, lambda: Gate(self, f"group|{group}")), 1
+            gate, rank = of_group(host, self, group, lambda: make(f"group|{group}")), 1
         elif any(policy is self for policy in tool.policies):
-            gate, rank = Gate(self, f"tool|{tool.name}|{tool.version or ''}"), 0
+            gate, rank = make(f"tool|{tool.name}"), 0
         else:
-            gate, rank = host.shared(self, lambda: Gate(self, "engine")), 2
+            gate, rank = host.shared(self, lambda: make("engine")), 2
         gates.adaptive |= gate.governor is not None
         local = gates.add(gate, (rank, group or ""), gates.run)
         if local is None or host.redis is None:

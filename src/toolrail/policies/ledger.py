@@ -21,21 +21,21 @@ from toolrail.policies.approval import Approval
 from toolrail.policies.base import Host, Stage
 from toolrail.policies.once import Once
 from toolrail.policies.reconcile import Reconcile
+from toolrail.policies.turn_place import POLL_SECONDS, Place
 from toolrail.policies.turn_writes import TurnWrites
 from toolrail.policies.undo import undo_name
+from toolrail.results.masks import Masks, masked
 from toolrail.results.return_type import ReturnType
 from toolrail.store import claims, ledger
 from toolrail.store.base import Transaction
 from toolrail.store.claims import Verdict
-from toolrail.store.ledger import Outcome, Terms
+from toolrail.store.ledger import Outcome, Run, Terms
 from toolrail.store.records import Entry
 
 T = TypeVar("T")
 
 CLAIM_SLACK = 120.0
 """Added to a claim's timeouts, for queues and backoff. Past that, others count it as unknown."""
-POLL_SECONDS = (0.002, 0.05)
-"""A second claimant looks again after the first pause, doubling up to the second."""
 
 
 def first_of(kind: type[T], policies: Iterable[object]) -> T | None:
@@ -92,7 +92,8 @@ class Ledger:
         self._host.writing.add(call)
         try:
             result = await proceed(call)
-            heard = result.error is None or result.error.code != "outcome_unknown"
+            known = result.error is None or result.error.code != "outcome_unknown"
+            heard = known and call.origin.connected
             return result
         except StoreError as error:
             return answers.store_down(call, faults.report("The ledger is out of reach", error))
@@ -107,7 +108,8 @@ class Ledger:
                 if heard and self._host.owed.backlog:  # its outcome may be in there
                     self._host.owed.add(conversation, ledger.deliver, ids, self._host.terms())
                 elif heard:
-                    self._store.submit(conversation, False, ledger.deliver, ids, self._host.terms())
+                    work = ledger.deliver if result.replayed else ledger.acknowledge
+                    self._store.submit(conversation, False, work, ids, self._host.terms())
                 else:
                     await self._host.owed.ensure(
                         conversation, False, ledger.lose, ids, self._host.terms()
@@ -157,7 +159,8 @@ class Ledger:
             terms = self._host.terms()
             verdict = await self._claim(call, fingerprint, writes, terms)
         entry = verdict.entry
-        id, run, conversation = entry.id, entry.runs, entry.conversation
+        id, run, conversation = entry.id, Run(entry.holder, entry.runs), entry.conversation
+        is_first = entry.runs == 1
         call.entry_id, call.idempotency_key = id, entry.idempotency_key
         try:
             result = await proceed(call)
@@ -166,15 +169,15 @@ class Ledger:
             raise
         if not call.attempts:
             await self._abandon(call, id, run)
-            return result if run == 1 or not self._tool.writes else answers.unknown(call)
+            return result if is_first or not self._tool.writes else answers.unknown(call)
         if writes:
             writes.note(call, fingerprint)
         if verdict.approval is not None and verdict.approval.edited:
             result = answers.with_edit(result, verdict.approval.edited)
-        outcome = Outcome.of(result)
-        if outcome.state == "failed" and run > 1 and self._tool.writes:
+        outcome = _outcome(call, result)
+        if outcome.state == "failed" and not is_first and self._tool.writes:
             outcome, result = Outcome("unknown"), answers.unknown(call)
-        if writes is None and run == 1 and not self._store.shared and outcome.state != "unknown":
+        if writes is None and is_first and not self._store.shared and outcome.state != "unknown":
             call.concluded = entry
             self._store.submit(
                 conversation, False, ledger.settle_and_deliver, entry, outcome, terms
@@ -217,10 +220,14 @@ class Ledger:
             terms.now + self._claim_life,
         )
         new.version = self._tool.version
+        if call.secrets:
+            new.shown = Masks(call.secrets).in_json(new.arguments)
         if self._once_key is not None:
             new.once = self._once_key(call.arguments)
         if writes is not None:
             terms.answered = writes.answered
+            if place := call.turn and call.turn.shared.get(Place):
+                terms.place, terms.overlapped = place.token, place.overlapped
             if origin.session_id is None:  # a plan's step, which is kept for replay all the same
                 new.sent = ""
             else:
@@ -255,6 +262,12 @@ class Ledger:
             return await self._follow(call, entry)
         if kind == "stale":
             return None
+        if kind == "overtaken":
+            return call.refuse(
+                "skipped",
+                "this turn was held up, and another turn of the conversation has gone ahead. Check "
+                "what has been done before you call it again.",
+            )
         if kind == "unattended":
             return answers.needs_direct_call(call)
         if kind in ("once", "busy") and entry.state == "running":
@@ -329,13 +342,13 @@ class Ledger:
         result.version = entry.version
         return result
 
-    async def _abandon(self, call: Call, id: str, run: int) -> None:
+    async def _abandon(self, call: Call, id: str, run: Run) -> None:
         """The call never started, or its caller has left."""
         terms, conversation = self._host.terms(), call.origin.conversation
         ensure = self._host.owed.ensure
         if not call.attempts or not self._tool.writes:
             call.entry_id = None
-            await ensure(conversation, False, ledger.release, id, self._store.holder, run, terms)
+            await ensure(conversation, False, ledger.release, id, *run, terms)
             return
         try:
             if any(not late.done() for late in call.late):
@@ -349,10 +362,10 @@ class Ledger:
                 self._record_when_done(call, id, run, late)
 
     def _record_when_done(
-        self, call: Call, id: str, run: int, late: asyncio.Future[Result]
+        self, call: Call, id: str, run: Run, late: asyncio.Future[Result]
     ) -> None:
         def record(_: object) -> None:
-            outcome = Outcome("unknown") if late.cancelled() else Outcome.of(late.result())
+            outcome = Outcome("unknown") if late.cancelled() else _outcome(call, late.result())
             if outcome.state == "failed" and call.attempts > 1:
                 outcome = Outcome("unknown")  # another attempt may have gone through
             in_flight = any(not other.done() for other in call.late)
@@ -375,6 +388,11 @@ class Ledger:
     def _sent(self, call: Call) -> str:
         """Where this differs but the meaning does not, the claim sees that by the fingerprint."""
         return ledger.digest(ascii(call.sent).encode())
+
+
+def _outcome(call: Call, result: Result) -> Outcome:
+    """A replay cannot tell what was private, so that is taken out now."""
+    return Outcome.of(masked(result, call.secrets) if call.secrets else result)
 
 
 def _claim(tx: Transaction, new: Entry, terms: Terms, outcome: list[Verdict]) -> Verdict:

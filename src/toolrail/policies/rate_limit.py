@@ -54,7 +54,11 @@ class RateLimit(BuiltIn):
 
     def attach(self, tool: Tool[..., Any], host: Host) -> Policy | None:
         group = self.group
-        limit = of_group(host, self, group, lambda: _Limit(self)) if group else _Limit(self)
+
+        def make() -> _Limit:
+            return host.lasting((self, group or tool.name), lambda: _Limit(self))
+
+        limit = of_group(host, self, group, make) if group else make()
         limiter = host.shared((RateLimit, tool), lambda: Limiter(host))
         local = limiter.add(limit, (self.by == "tool", group or ""), limiter.run)
         if local is None or host.redis is None:

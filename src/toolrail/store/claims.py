@@ -4,7 +4,7 @@ from copy import copy
 from typing import Literal, NamedTuple
 
 from toolrail.core.tool import are_compatible
-from toolrail.store import approvals
+from toolrail.store import approvals, turn_line
 from toolrail.store.base import Transaction
 from toolrail.store.ledger import (
     MAY_STAND,
@@ -30,6 +30,7 @@ class Verdict(NamedTuple):
         "rejected",
         "unattended",  # it needs approval, and comes from code, which cannot wait
         "busy",  # another process runs this entry, of the same session and tool
+        "overtaken",  # its turn has lost its place in the session's line
         "stale",  # the history has changed
         "closed",  # its transaction has ended
     ]
@@ -75,6 +76,8 @@ def claim(tx: Transaction, new: Entry, terms: Terms) -> Verdict:
         if unattached:
             _refer(tx, new, other, terms)
         return Verdict("blocked", seen(tx, other, terms.now))
+    if terms.place is not None and not turn_line.is_first(tx, new.conversation, terms.place):
+        return Verdict("overtaken", new)
     if new.once:
         tx.lock(new.once)
         for other in tx.find(Entry, "once", new.once):
@@ -138,9 +141,12 @@ def _is_heard(tx: Transaction, entry: Entry, terms: Terms) -> bool:
 
 def _identical(tx: Transaction, new: Entry, terms: Terms) -> Entry | None:
     key = same_call_key(new.conversation, new.tool, new.fingerprint)
+    strict = new.declared and new.session
+    overlapped = terms.overlapped.get(key) if strict and terms.overlapped else None
+    if overlapped and overlapped not in terms.answered and (entry := tx.get(Entry, overlapped)):
+        return _answering(tx, entry)
     if not (entries := tx.find(Entry, "same_call", key)):
         return None
-    strict = new.declared and new.session
     holding = (
         entry
         for entry in entries

@@ -4,7 +4,7 @@ Each function is one atomic step, the same on every back end. The ids and digest
 stored, so they must not change between releases.
 """
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from copy import copy
 from dataclasses import dataclass
 from hashlib import blake2b
@@ -61,11 +61,17 @@ class Terms:
     """Set if the call needs approval."""
     history: frozenset[str] | None = None
     """The entries that an approval's predicate was shown."""
+    place: str | None = None
+    """Its turn's, in the session's line."""
+    overlapped: Mapping[str, str] | None = None
+    """Writes whose outcome was delivered only after its turn had arrived, by `same_call_key`."""
 
 
 def state_of(tx: Transaction, entry: Entry, now: float) -> EntryState:
     """A claim whose holder has died, or has gone quiet, is unknown. It is never free."""
-    if entry.state == "running" and (now > entry.deadline or not tx.is_alive(entry.holder)):
+    if entry.state == "running" and (
+        now > entry.deadline or not tx.is_alive(entry.holder) or tx.is_stalled(entry.holder)
+    ):
         return "unknown"
     return entry.state
 
@@ -117,6 +123,13 @@ def same_tool_key(entry: Entry) -> str:
     return same_call_key(entry.conversation, entry.tool, "")
 
 
+class Run(NamedTuple):
+    """One claim on an entry. A cleared entry's next claim starts its count afresh."""
+
+    holder: str
+    number: int
+
+
 class Outcome(NamedTuple):
     state: EntryState
     value: str | None = None
@@ -137,16 +150,16 @@ class Outcome(NamedTuple):
 
 
 def settle(
-    tx: Transaction, id: str, run: int, outcome: Outcome, in_flight: bool, terms: Terms
+    tx: Transaction, id: str, run: Run, outcome: Outcome, in_flight: bool, terms: Terms
 ) -> None:
-    """Record how run number `run` ended. Once an entry has been run again, only success counts."""
+    """Record how a run ended. Once an entry has been claimed again, only success counts."""
     entry = tx.get(Entry, id)
     if entry is None or entry.state not in (*OPEN_STATES, "cleared"):
         return
     if outcome.state != "succeeded":
-        if run != entry.runs or entry.state == "cleared":
+        if run != (entry.holder, entry.runs) or entry.state == "cleared":
             return
-        if run > 1 or outcome.state == "unknown":
+        if run.number > 1 or outcome.state == "unknown":
             entry.state, entry.lost = "unknown", True
             entry.in_flight = in_flight
             save(tx, entry, terms)
@@ -176,7 +189,7 @@ def release(tx: Transaction, id: str, holder: str, run: int, terms: Terms) -> No
     if entry is None or (entry.state, entry.holder, entry.runs) != ("running", holder, run):
         return
     if run > 1:
-        settle(tx, id, run, Outcome("unknown"), entry.in_flight, terms)
+        settle(tx, id, Run(holder, run), Outcome("unknown"), entry.in_flight, terms)
     elif entry.approval is not None:
         key = same_call_key(entry.conversation, entry.tool, entry.fingerprint)
         approvals.give_back(tx, entry.approval, key)
@@ -201,6 +214,14 @@ def deliver(tx: Transaction, ids: Iterable[str], terms: Terms) -> None:
     """These outcomes have reached their caller, so the same write again is deliberate."""
     for entry in _undelivered(tx, ids):
         _deliver(tx, entry, terms)
+
+
+def acknowledge(tx: Transaction, ids: Iterable[str], terms: Terms) -> None:
+    """`deliver`, for outcomes that were never lost.
+
+    That matters only once their holder has died, so a store may put it off to share a commit.
+    """
+    deliver(tx, ids, terms)
 
 
 def hand_over(tx: Transaction, ids: Iterable[str], holder: str) -> None:

@@ -143,6 +143,9 @@ class MemoryStore(Store):
     def is_alive(self, holder: str) -> bool:
         return holder == self._holder
 
+    def is_stalled(self, holder: str) -> bool:
+        return False
+
     def _prune(self) -> None:
         self._prune_at, now = self._clock.monotonic() + PRUNE_SECONDS, self._clock.now()
         for table in self._tables.values():

@@ -20,8 +20,9 @@ def name_of(budget: Budget, book: Book, host: Host) -> str:
         tools = (tool for name in sorted(host.tools)[::-1] for tool in host.versions_of(name))
         return {p: tool.name for tool in tools for p in tool.policies if isinstance(p, Budget)}
 
-    name = f"budget|{host.shared(first_to_list.__qualname__, first_to_list).get(budget, '')}"
-    name += f"|{book.scope}|{book.period or 0:g}"
+    lister = host.shared((name_of, Budget), first_to_list).get(budget, "")
+    whose = f"group|{budget.group}" if budget.group else f"tool|{lister}" if lister else "engine"
+    name = f"budget|{whose}|{book.scope}|{book.period or 0:g}"
     namesakes: Counter[str] = host.shared(name_of, Counter)
     namesakes[name] += 1
     return f"{name}|{namesakes[name]}"

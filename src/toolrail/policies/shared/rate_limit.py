@@ -9,7 +9,7 @@ from toolrail.core.result import Result
 from toolrail.core.tool import Tool
 from toolrail.policies.base import Host, Stage
 from toolrail.policies.rate_limit import Limiter, RateLimit, used_up
-from toolrail.policies.shared.visit import Step, Visit, hidden, named
+from toolrail.policies.shared.visit import Step, Visit, hidden
 from toolrail.store.redis.link import Op
 
 
@@ -26,7 +26,7 @@ class SharedLimiter(Step):
     def _limits(self) -> list[tuple[str, RateLimit]]:
         """`calls` is not in a limit's name, so its count outlasts a change of that."""
         settings = [limit.settings for limit in self._local.limits]
-        counted = [f"group|{s.group}" if s.group else named(self._tool) for s in settings]
+        counted = [f"group|{s.group}" if s.group else f"tool|{self._tool.name}" for s in settings]
         return [
             (f"rate|{what}|{s.by}|{s.per:g}", s) for what, s in zip(counted, settings, strict=True)
         ]

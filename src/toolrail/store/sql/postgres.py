@@ -2,6 +2,7 @@
 
 import hashlib
 import threading
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
@@ -10,14 +11,20 @@ import psycopg
 
 from toolrail.core.errors import StoreError
 from toolrail.core.faults import log
+from toolrail.store.ledger import acknowledge
 from toolrail.store.sql import migrations
-from toolrail.store.sql.database import Busy, Database, Job, Unusable
+from toolrail.store.sql.database import WAIT_SECONDS, Busy, Database, Job, Unusable
 from toolrail.store.sql.postgres_connection import Connection, connect, parse, translate
+from toolrail.store.sql.postgres_riders import Riders
+from toolrail.store.sql.postgres_time import ServerTime
 from toolrail.store.sql.transaction import SqlTransaction
 
 TRY_MILLISECONDS = 100
 """One try for a conversation's lock. Between tries, its thread serves other conversations."""
 BEGIN = "BEGIN ISOLATION LEVEL READ COMMITTED"
+BEAT_SECONDS = 2.0
+STALL_SECONDS = 10.0
+"""A holder that the server has not heard from for this long has stalled."""
 
 
 def _lock_key(space: str, name: str) -> int:
@@ -30,7 +37,11 @@ def _is_dead(holder: str) -> str:
     return f"pg_try_advisory_xact_lock_shared({_lock_key('holder', holder)})"
 
 
-class _Transaction(SqlTransaction):
+def _label(holder: str) -> str:
+    return f"toolrail holder {holder}"
+
+
+class PostgresTransaction(SqlTransaction):
     SKIP_LOCKED = "FOR UPDATE SKIP LOCKED"
 
     def __init__(self, connection: Connection, holder: str) -> None:
@@ -53,6 +64,23 @@ class _Transaction(SqlTransaction):
 
     def is_alive(self, holder: str) -> bool:
         return holder == self._holder or not self.query(f"SELECT {_is_dead(holder)}")[0][0]
+
+    def is_stalled(self, holder: str) -> bool:
+        return holder != self._holder and bool(
+            self.query(
+                "SELECT 1 FROM pg_stat_get_activity(NULL) WHERE application_name = ? "
+                "AND state_change < clock_timestamp() - make_interval(secs => ?)",
+                (_label(holder), STALL_SECONDS),
+            )
+        )
+
+    def take_along(self, rider: Job) -> bool:
+        """Do another conversation's job too, unless that would mean waiting for its lock."""
+        key = _lock_key("work", rider.conversation)
+        [(is_free,)] = self.query("SELECT pg_try_advisory_xact_lock(?)", (key,))
+        if is_free and not self.do(rider):
+            raise StoreError(str(rider.error))
+        return bool(is_free)
 
     def begin(self, job: Job) -> bool:
         """Lock the conversation, in one round trip. Returns whether our holder counts as alive."""
@@ -77,14 +105,14 @@ class _Transaction(SqlTransaction):
         else:
             self.connection.rollback()
 
-    def migrate(self) -> None:
+    def begin_migrated(self) -> None:
+        """Begin a transaction in which the format is up to date."""
         self.query(f"{BEGIN}; SELECT pg_advisory_xact_lock({_lock_key('format', '')})")
         tables = self.query(
             "SELECT relname FROM pg_class "
             "WHERE relname = 'toolrail_migrations' AND pg_table_is_visible(oid)"
         )
         migrations.migrate(self, [name for (name,) in tables])
-        self.query("COMMIT")
 
 
 class Postgres(Database):
@@ -93,12 +121,15 @@ class Postgres(Database):
     threads = 8
     group_size = 1  # the server groups concurrent commits by itself
 
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, server_time: ServerTime) -> None:
         super().__init__()
+        self._time = server_time
         self._parameters = parse(url)
-        self._pool: list[_Transaction] = []
+        self._pool: list[PostgresTransaction] = []
         self._holding: Connection | None = None
         self._holding_lock = threading.Lock()
+        self._held_at = 0.0
+        self._riders = Riders(self._commit)
 
     def prepare(self) -> None:
         try:
@@ -110,24 +141,42 @@ class Postgres(Database):
 
     def commit(self, jobs: list[Job]) -> None:
         [job] = jobs
+        if job.work is acknowledge:
+            self._riders.add(Job(job.conversation, False, job.work, job.args))
+        else:
+            self._commit(job, takes_riders=job.synced)
+        if time.monotonic() > self._held_at + BEAT_SECONDS:
+            self.tend()
+
+    def _commit(self, job: Job, takes_riders: bool = True) -> None:
+        riders: list[Job] = []
         try:
             tx = self._begin(job)
             try:
+                if job.deadline - WAIT_SECONDS < self._time.jumped_at:
+                    raise StoreError("This change was timed by a clock that has proved wrong.")
+                riders = self._riders.take() if takes_riders else []
+                left_behind = [rider for rider in riders if not tx.take_along(rider)]
                 tx.finish(job)
             except BaseException:
                 tx.connection.close()
                 raise
+            if job.error is None:
+                riders = left_behind
         except psycopg.Error as error:
             raise translate(error) from error
+        finally:
+            self._riders.add(*riders)
         self._pool.append(tx)
 
     def tend(self) -> None:
-        """Retake the holder's lock after an outage, as a long write may be running under it."""
+        """Show that the holder has not stalled, and retake its lock after an outage."""
         if self._holding and not self._holding_lock.locked():
             with suppress(psycopg.Error):
                 self._hold()
 
     def close(self) -> None:
+        self._riders.close()
         while self._pool:
             self._pool.pop().connection.close()
         if self._holding:
@@ -135,7 +184,7 @@ class Postgres(Database):
                 self._holding.execute("SELECT pg_advisory_unlock_all()")
             self._holding.close()
 
-    def _begin(self, job: Job) -> _Transaction:
+    def _begin(self, job: Job) -> PostgresTransaction:
         while True:
             try:
                 tx, pooled = self._pool.pop(), True
@@ -149,7 +198,7 @@ class Postgres(Database):
                 if not went_stale:
                     raise
 
-    def _lock(self, tx: _Transaction, job: Job) -> _Transaction:
+    def _lock(self, tx: PostgresTransaction, job: Job) -> PostgresTransaction:
         try:
             while not tx.begin(job):
                 tx.connection.rollback()
@@ -160,10 +209,12 @@ class Postgres(Database):
             raise Busy from None
         return tx
 
-    def _connect(self) -> _Transaction:
-        tx = _Transaction(connect(self._parameters), self.holder)
+    def _connect(self) -> PostgresTransaction:
+        tx = PostgresTransaction(connect(self._parameters), self.holder)
         try:
-            tx.migrate()
+            tx.begin_migrated()
+            tx.query("COMMIT")
+            self._time.read(tx.connection)
         except BaseException:
             tx.connection.close()
             raise
@@ -173,10 +224,13 @@ class Postgres(Database):
         """Take the holder's lock, or confirm it: a session may take its own lock again."""
         take = f"SELECT pg_advisory_lock({_lock_key('holder', self.holder)})"
         with self._holding_lock:
+            self._held_at = time.monotonic()
             if self._holding:
                 with suppress(psycopg.Error):
                     self._holding.execute(take)
+                    self._time.read(self._holding)
                     return
                 self._holding.close()
-            self._holding = connect(self._parameters)
+            self._holding = connect(self._parameters | {"application_name": _label(self.holder)})
             self._holding.execute(take)
+            self._time.read(self._holding)

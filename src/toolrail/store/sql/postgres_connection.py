@@ -24,10 +24,11 @@ CLIENT_DEFAULTS = {
     "keepalives_interval": 5,
     "keepalives_count": 3,
 }
-# The server's own keepalives free the locks of a machine that has vanished.
+# The server's own keepalives free the locks of a machine that has vanished. Those of a replica
+# that stalls in a transaction are freed before the jobs that wait for them give up.
 SERVER_SETTINGS = f"""
     SET statement_timeout = '{STATEMENT_SECONDS}s';
-    SET idle_in_transaction_session_timeout = '30s';
+    SET idle_in_transaction_session_timeout = '4s';
     SET tcp_keepalives_idle = 10; SET tcp_keepalives_interval = 5; SET tcp_keepalives_count = 3
 """
 

@@ -1,0 +1,124 @@
+"""A turn's place in its session's line, which keeps two turns from interleaving their writes."""
+
+import asyncio
+import os
+from collections.abc import Callable, Collection
+from itertools import count
+from typing import Any, TypeVar
+
+from toolrail.core.call import TurnState
+from toolrail.core.errors import StoreError
+from toolrail.core.tasks import Signal
+from toolrail.policies.base import Host
+from toolrail.store import turn_line
+from toolrail.store.base import Transaction
+
+T = TypeVar("T")
+
+POLL_SECONDS = (0.002, 0.05)
+"""A wait for another process looks again after the first pause, doubling up to the second."""
+CHECK_SECONDS = 1.0
+"""How often a turn makes sure that the event loop of the one before it still runs."""
+
+_numbers = count()
+_here: dict[str, "Place"] = {}
+"""The places of this process's turns, so that those behind them need not poll."""
+
+
+class Place:
+    """Taken and left in the transactions that record the turn, so it costs no commit of its own."""
+
+    _renewal: asyncio.TimerHandle | None = None
+    _has_joined = _has_failed = False
+    _answered: Collection[str] = ()
+
+    def __init__(self, host: Host, conversation: str, turn: TurnState) -> None:
+        self._host = host
+        self._conversation = conversation
+        self._holder = host.store.holder
+        self._loop = asyncio.get_running_loop()
+        self._process = os.getpid()
+        self._ended = Signal()
+        self.token = f"{self._holder}-{next(_numbers)}"
+        self.overlapped = turn_line.FIRST.overlapped
+        _here[self.token] = turn.shared[Place] = self
+
+    async def enter(self, work: Callable[..., T], *args: Any) -> T:
+        """Wait until this turn is first, and then do `work`. Raises StoreError."""
+        host, conversation = self._host, self._conversation
+
+        def enter(tx: Transaction) -> tuple[turn_line.Standing, Any]:
+            if self._has_joined:
+                found = turn_line.standing(tx, conversation, self.token, host.terms())
+            else:
+                found = turn_line.join(tx, conversation, self.token, self._holder, host.terms())
+                self._has_joined = True
+            return found, None if found.ahead else work(tx, *args)
+
+        pause, longest = POLL_SECONDS
+        while True:
+            if host.owed.backlog:  # which may hold the end of the turn before
+                await host.owed.pay()
+            try:
+                standing, value = await host.store.run(conversation, False, enter)
+            except StoreError:
+                self._has_failed = True
+                raise
+            if not standing.ahead:
+                break
+            if not await self._wait_for_neighbour(standing.ahead):
+                await asyncio.sleep(pause)  # real time, since the first may be anywhere
+                pause = min(pause * 2, longest)
+        self.overlapped = standing.overlapped
+        if host.store.shared:
+            self._renew_later()
+        return value  # type: ignore[no-any-return]
+
+    async def leave(self, answered: Collection[str], work: Callable[..., T], *args: Any) -> T:
+        """Do `work`, and let the next turn in. This one tells of the `answered` entries."""
+        conversation, self._answered, self._has_failed = self._conversation, answered, True
+
+        def leave(tx: Transaction) -> T:
+            turn_line.step_out(tx, conversation, self.token, answered, self._host.terms())
+            return work(tx, *args)
+
+        if self._host.owed.backlog:  # an outcome can be delivered only once it is on record
+            await self._host.owed.pay()
+        value = await self._host.store.run(conversation, False, leave)
+        self._has_joined = False
+        return value
+
+    def give_up(self) -> None:
+        """Call this when the turn ends, however it does."""
+        if _here.pop(self.token, None) is None:
+            return
+        if self._renewal is not None:
+            self._renewal.cancel()
+        if self._has_joined:
+            host, conversation = self._host, self._conversation
+            leaving = (turn_line.step_out, conversation, self.token, self._answered, host.terms())
+            if self._has_failed and host.store.shared:
+                host.owed.add(conversation, *leaving)
+            else:
+                host.store.submit(conversation, False, *leaving)
+        self._ended.set()
+
+    async def _wait_for_neighbour(self, ahead: list[str]) -> bool:
+        """Wait for the nearest turn ahead that this store handle serves, if there is one."""
+        found = (_here.get(token) for token in reversed(ahead))
+        other = next((place for place in found if place and place._holder == self._holder), None)
+        if other is None:
+            return False
+        ended = other._ended.wait()
+        while not (await asyncio.wait([ended], timeout=CHECK_SECONDS))[0]:
+            if other._process != self._process or not other._loop.is_running():
+                other.give_up()
+        return True
+
+    def _renew_later(self) -> None:
+        self._renewal = self._loop.call_later(turn_line.LEASE_SECONDS / 4, self._renew)
+
+    def _renew(self) -> None:
+        renewing = (turn_line.renew, self._conversation, self.token, self._host.terms())
+        self._host.store.submit(self._conversation, False, *renewing)
+        self._renew_later()
