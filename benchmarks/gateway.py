@@ -101,7 +101,8 @@ class Line(asyncio.Protocol):
     def ask(self, due: float) -> None:
         self._id, self._due = next(self._load.server.ids), due
         body = b'{"id": %d}' % self._id
-        self.transport.write(self._load.head + b"%d\r\n\r\n%s" % (len(body), body))
+        rest = b"idempotency-key: %d\r\ncontent-length: %d\r\n\r\n" % (self._id, len(body))
+        self.transport.write(self._load.head + rest + body)
 
     def data_received(self, data: bytes) -> None:
         self._data += data
@@ -116,7 +117,7 @@ class Load:
         self.server = server
         self.head = (
             f"POST /v1/tools/{tool} HTTP/1.1\r\nhost: localhost\r\n"
-            f"authorization: Bearer {TOKEN}\r\ncontent-length: "
+            f"authorization: Bearer {TOKEN}\r\n"
         ).encode()
         self.answers: list[tuple[int, int, float, float]] = []
         """Status, id, when it was due, and the seconds that it took from then."""

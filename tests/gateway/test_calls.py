@@ -1,6 +1,7 @@
 import asyncio
 import json
 import socket
+import threading
 
 import pytest
 
@@ -8,6 +9,7 @@ from tests.gateway.support import connected, make_key, raw, serving
 from tests.support import said, until
 from toolrail import Engine, Image, ToolError, tool
 from toolrail.policies import Budget, Cost, Fallback, RateLimit, Retry
+from toolrail.testing import FakeClock
 
 
 async def test_a_call_gives_its_value_and_the_text_for_a_model(client):
@@ -119,6 +121,23 @@ async def test_it_pays_once_if_the_server_sees_the_retry_before_the_disconnect(
                 await until(lambda: client.gateway._guard._abandoned() or shop.started > 1)
                 shop.open.set()
                 assert b" 200 " in await reader.readline()
+    assert shop.paid == [5]
+
+
+async def test_it_pays_once_if_the_client_leaves_while_the_outcome_is_being_stored(client, shop):
+    request, disk = raw("/v1/tools/pay", b'{"amount": 5}'), threading.Event()
+    shop.open.clear()
+    async with connected(client, request):
+        await until(lambda: shop.started)
+        client.engine._runtime.store.submit("slow", True, lambda _: disk.wait(30))
+        shop.open.set()
+        await until(lambda: shop.paid)
+        await FakeClock().advance()  # in which the call comes to wait for the store
+    async with connected(client, request) as (reader, _):
+        await until(lambda: client.gateway._guard._calls == 2)
+        await FakeClock().advance()
+        disk.set()
+        assert b'"replayed":true' in await reader.readuntil(b'"degraded"') + await reader.read(99)
     assert shop.paid == [5]
 
 

@@ -188,6 +188,14 @@ async def test_a_client_that_does_not_read_is_dropped(client):
 async def test_headers_and_connections_are_bounded(client, monkeypatch):
     async with connected(client, b"GET / HTTP/1.1\r\nX: " + b"x" * 70_000) as (reader, _):
         assert b" 431 " in await reader.readline()
+    chunked = b"POST /healthz HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n0\r\nX: "
+    async with connected(client, chunked) as (reader, writer):
+        await reader.readuntil(b"}}")
+        writer.write(b"x" * 70_000)
+        assert b" 431 " in await reader.readline()
+    monkeypatch.setattr(connections, "PIPELINED", 2)
+    async with connected(client, raw("/v1/tools/card") * 4) as (reader, _):
+        assert await reader.read() == b""
     monkeypatch.setattr(connections, "CONNECTIONS", 0)
     async with connected(client) as (reader, _):
         assert b" 503 " in await reader.readline()

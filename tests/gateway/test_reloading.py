@@ -10,7 +10,7 @@ from tests.loopback import Reply
 from tests.support import code, until
 from toolrail import DefinitionError, Engine, tool
 from toolrail.engine.succession import successor
-from toolrail.gateway.reloading import LOOK_SECONDS, Served
+from toolrail.gateway.reloading import Served
 from toolrail.policies import Budget, Cache, Concurrency, Cost, Invalidate, Once, RateLimit
 from toolrail.sources.watched import Documents
 from toolrail.testing import FakeClock
@@ -42,7 +42,7 @@ async def test_an_edit_is_served_a_bad_one_is_not_and_no_call_is_dropped(tmp_pat
         (tmp_path / name).write_text(text)
         for _ in range(2):
             looks = len(clock.sleeps)
-            await clock.advance(LOOK_SECONDS)
+            await clock.advance(clock.sleeps[-1])
             await until(lambda looks=looks: len(clock.sleeps) > looks)
 
     async def names():
@@ -61,6 +61,11 @@ async def test_an_edit_is_served_a_bad_one_is_not_and_no_call_is_dropped(tmp_pat
         assert (await client.post("/v1/tools/b")).status_code == 200
         await edit("c.yaml", contract("c", server))
         assert await names() == ["b", "c"]
+        await edit("c.yaml", "half a sentence")
+        assert await names() == ["b", "c"]
+        (tmp_path / "c.yaml").unlink()
+        await edit("notes.yaml", "no: contract")
+        assert await names() == ["b"]
 
 
 def test_a_file_is_not_loaded_while_it_is_being_written(tmp_path, server):

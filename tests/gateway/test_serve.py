@@ -67,7 +67,8 @@ async def test_sigterm_stops_accepting_and_lets_writes_finish(tmp_path, workers)
             assert (await paying[0]).json()["value"] == 1
         assert await serve.ended() == 0
     assert TOKEN not in serve.stderr
-    assert all(json.loads(line)["level"] == "info" for line in serve.stderr.splitlines())
+    assert "error" not in [json.loads(line)["level"] for line in serve.stderr.splitlines()]
+    assert bool(serve.logged("without --redis")) == (workers == "2")
     with closing(sqlite3.connect(tmp_path / "toolrail.db")) as store:
         records = store.execute("SELECT record FROM toolrail_entries").fetchall()
     assert [json.loads(record)["state"] for (record,) in records] == ["succeeded"] * 2

@@ -1,6 +1,7 @@
 """`toolrail serve`: the gateway, over HTTP or stdio."""
 
 import asyncio
+import logging
 import os
 import secrets
 import signal
@@ -12,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from toolrail.cli.sources import SourceError, base_url_option, merge_sources
+from toolrail.cli.sources import DEFAULT_STORE, SourceError, base_url_option, merge_sources
 from toolrail.core.errors import DefinitionError, StoreError
 from toolrail.gateway import logs
 from toolrail.gateway.callers import STDIO_CALLER, WithEveryScope
@@ -21,8 +22,6 @@ from toolrail.gateway.reloading import Served
 
 if TYPE_CHECKING:
     from toolrail.gateway.app import Gateway
-
-DEFAULT_STORE = "sqlite:///toolrail.db"
 
 
 @click.command()
@@ -84,6 +83,9 @@ def _serve_http(config: Config, given_token: str) -> None:
         if config.workers == 1:
             started = server.run(gateway, config, listener)
         else:
+            if gateway.engine._runtime.redis is None:
+                note = "without --redis, each worker has its own limits, budgets and caches"
+                logs.event(note, logging.WARNING)
             gateway.engine.close()  # it has shown that the sources load
             started = server.run_workers(partial(_gateway, config, token), config, listener)
     if not started:

@@ -31,6 +31,9 @@ Adjust = Callable[[dict[str, Any]], None]
 MCP = "mcp:"
 """Begins a SOURCE that is an MCP server's URL or command."""
 
+DEFAULT_FILE = "toolrail.db"
+DEFAULT_STORE = f"sqlite:///{DEFAULT_FILE}"
+
 sources_argument = click.argument("sources", nargs=-1, required=True, metavar="SOURCE...")
 base_url_option = click.option("--base-url", metavar="URL", help="Where the service is.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")

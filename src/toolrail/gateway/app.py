@@ -1,5 +1,6 @@
 """The ASGI app: finds what serves a request, and runs it behind the guard."""
 
+import asyncio
 import os
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager
@@ -70,6 +71,8 @@ class Gateway:
         self.issuer = issuer
         self.streams: set[Subscription] = set()
         """These are closed when it stops."""
+        self.leaving: dict[asyncio.Future[None], str] = {}
+        """The end of each request whose client has left, and its caller's id."""
         self.is_stopping = False
         self.read_timeout = read_timeout
         self._mcp = _mcp_app(lambda: self._served.engine, search)

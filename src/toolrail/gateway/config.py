@@ -18,8 +18,8 @@ class Config(BaseModel):
     base_url: str | None = None
     store: str | None = None
     redis: str | None = None
-    host: str = Field("127.0.0.1", min_length=1)
-    port: int = Field(8000, ge=0, le=65535)
+    host: str = Field(default="127.0.0.1", min_length=1)
+    port: int = Field(default=8000, ge=0, le=65535)
     workers: PositiveInt = 1
     hosts: list[str] = []
     origins: list[str] = []
@@ -32,7 +32,7 @@ class Config(BaseModel):
     access_log: bool = False
     max_calls: PositiveInt | None = None
     max_body_bytes: PositiveInt | None = None
-    read_timeout: float | None = Field(None, gt=0)
+    read_timeout: float | None = Field(default=None, gt=0)
     stop_timeout: PositiveInt = 30
 
     @field_validator("sources", "hosts", "origins", mode="before")

@@ -6,7 +6,9 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from toolrail.gateway.app import SERVED
 
-HEAD_BYTES = 64 * 1024
+HEADER_BYTES = 64 * 1024
+PIPELINED = 1000
+"""Requests that may wait behind the one that is being answered."""
 CONNECTIONS = 10_000
 
 _REFUSAL = b"HTTP/1.1 %s\r\nconnection: close\r\ncontent-length: 0\r\n\r\n"
@@ -15,7 +17,8 @@ _REFUSAL = b"HTTP/1.1 %s\r\nconnection: close\r\ncontent-length: 0\r\n\r\n"
 class Connection(HttpToolsProtocol):
     """Drops a client that is slow to send its headers, or to read its answer."""
 
-    _head_bytes = 0
+    _header_bytes = 0
+    """Since the last byte of a body, so that trailers count too."""
     _unheard: asyncio.TimerHandle | None = None
     _unread: asyncio.TimerHandle | None = None
 
@@ -28,20 +31,25 @@ class Connection(HttpToolsProtocol):
 
     def data_received(self, data: bytes) -> None:
         before = self.cycle
+        self._header_bytes += len(data)
         super().data_received(data)
         cycle = self.cycle
         if cycle is not before:
-            self._head_bytes = 0
+            self._header_bytes = 0
             if self._unheard is not None:
                 self._unheard.cancel()
                 self._unheard = None
-        elif cycle is None or cycle.scope is not self.scope:
-            self._head_bytes += len(data)
-            if self._head_bytes > HEAD_BYTES:
-                self._refuse(b"431 Request Header Fields Too Large")
+            if len(self.pipeline) > PIPELINED:
+                self.transport.abort()
+        elif self._header_bytes > HEADER_BYTES:
+            self._refuse(b"431 Request Header Fields Too Large")
         # Any byte stops uvicorn's own timer, even one of a request that never becomes whole.
         if self._unheard is None and cycle is not None and cycle.response_complete:
             self._unheard = self._drop_later()
+
+    def on_body(self, body: bytes) -> None:
+        self._header_bytes = 0
+        super().on_body(body)
 
     def pause_writing(self) -> None:
         super().pause_writing()

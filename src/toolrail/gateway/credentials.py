@@ -49,7 +49,7 @@ class Credentials:
         if token.startswith(keys.PREFIX.encode()):
             store = self._current_engine()._runtime.store
             key = await store.run(READING, False, keys.in_force, token, self._clock.now())
-            caller = key and Caller(key.caller_id, key.scopes)
+            caller = Caller(key.caller_id, key.scopes) if key else None
         elif self._verifier is not None:
             caller = await self._verifier.identify(token)
         if caller is not None:

@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from toolrail.sources.watched import Documents
 
 LOOK_SECONDS = 0.5
+SHARE = 0.01
+"""Of a core, the most that looking at the files may take."""
 
 
 class Served:
@@ -37,7 +39,7 @@ class Served:
 
     async def _watch(self, documents: "Documents") -> None:
         while True:
-            await self.engine._runtime.clock.sleep(LOOK_SECONDS)
+            await self.engine._runtime.clock.sleep(max(LOOK_SECONDS, documents.effort / SHARE))
             try:
                 if engine := await asyncio.to_thread(self._reloaded, documents):
                     self.engine = engine

@@ -25,7 +25,7 @@ def listen(config: Config) -> socket.socket:
     try:
         listener = socket.create_server((host, config.port), family=family, backlog=2048)
     except OSError as error:
-        reason = os.strerror(error.errno) if (error.errno or 0) > 0 else error.strerror
+        reason = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
         raise DefinitionError(
             f"Cannot listen on {host}:{config.port}: {reason}. Choose another --host or --port."
         ) from None

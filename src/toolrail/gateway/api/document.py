@@ -92,7 +92,8 @@ def _operation(operation: Operation, path: str, schemas: dict[Any, Json]) -> Jso
         waiting = "It waits for approval, whose id is `error.reference`. Repeat it later."
         described["responses"]["202"] = {"description": waiting, **success}
     if isinstance(operation.body, type):
-        described["requestBody"] = _content(schemas[operation.body])
+        is_required = any(field.is_required() for field in operation.body.model_fields.values())
+        described["requestBody"] = {"required": is_required, **_content(schemas[operation.body])}
     elif operation.body is not None:
         described["requestBody"] = _content(operation.body)
     if operation.access == "public":

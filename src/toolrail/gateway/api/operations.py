@@ -11,6 +11,7 @@ from pydantic_core import to_json
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from toolrail.core.caller import Caller
+from toolrail.core.tasks import pause
 from toolrail.gateway.guard import BODY, CALLER, Access
 from toolrail.gateway.replies import Disconnected, Reply, invalid
 
@@ -22,6 +23,8 @@ M = TypeVar("M", bound=BaseModel)
 
 KEY_CHARACTERS = 255
 FAULTS_SHOWN = 3
+PASSES = 6
+"""Of the event loop: enough for a closed connection to cancel its request."""
 
 
 class Request:
@@ -57,6 +60,16 @@ class Request:
             raise invalid(f"Idempotency-Key must have 1 to {KEY_CHARACTERS} characters.")
         return key
 
+    async def hear_of_disconnects(self) -> None:
+        """A retry must not reach the ledger before the news that its first try was given up.
+
+        A busy loop reads it together with the end of the connection that it replaces.
+        """
+        for _ in range(PASSES):
+            await pause()
+        if leaving := [end for end, id in self.gateway.leaving.items() if id == self.caller.id]:
+            await asyncio.wait(leaving)
+
     async def while_connected(self, work: Coroutine[Any, Any, T], after: float = 0) -> T:
         """Cancel `work` if the client leaves, which tells the ledger that it was not delivered.
 
@@ -64,14 +77,15 @@ class Request:
         """
         loop, task = asyncio.get_running_loop(), asyncio.current_task()
         assert task is not None
-        left = False
+        left: asyncio.Future[None] | None = None
         watching: asyncio.Task[None] | asyncio.Handle
 
         async def watch() -> None:
             nonlocal left
             while (await self.receive())["type"] != "http.disconnect":
                 pass
-            left = True
+            left = loop.create_future()
+            self.gateway.leaving[left] = self.caller.id
             task.cancel()
 
         def begin() -> None:
@@ -82,11 +96,14 @@ class Request:
         try:
             return await work
         except asyncio.CancelledError:
-            if left and not task.uncancel():
+            if left is not None and not task.uncancel():
                 raise Disconnected from None
             raise
         finally:
             watching.cancel()
+            if left is not None:
+                del self.gateway.leaving[left]
+                left.set_result(None)
 
 
 Handler = Callable[..., Awaitable[Any]]

@@ -11,7 +11,6 @@ from toolrail.engine.turn import Turn
 from toolrail.gateway.api import shapes
 from toolrail.gateway.api.operations import Operation, Request
 from toolrail.gateway.api.results import view
-from toolrail.gateway.api.tools import hear_of_disconnects
 from toolrail.gateway.replies import invalid
 
 ID_CHARACTERS = 200
@@ -29,11 +28,11 @@ async def respond(request: Request, session: str) -> Json:
     """Run the calls of one model turn, and get the messages to append.
 
     The body is the provider's response, its assistant message, or its stream, as a list of events
-    or as text/event-stream.
+    or as text/event-stream. In the text dialect it may be a string.
     """
     opened, query, key = session_of(request, session), request.query, request.idempotency_key()
     response = _decoded(request)
-    await hear_of_disconnects()
+    await request.hear_of_disconnects()
     responding = opened.respond(response, query.dialect, key, query.atomic)
     try:
         return _view(await request.while_connected(responding))
@@ -56,7 +55,8 @@ def _decoded(request: Request) -> Any:
             response = json.loads(text)  # not jiter: a fragment may end in half a surrogate pair
     except (ValueError, RecursionError) as error:
         raise invalid(f"The body is not JSON in UTF-8: {error}.") from None
-    if not (response and isinstance(response, dict | list)):
+    is_text = isinstance(response, str) and request.query.dialect == "text"
+    if not (is_text or (response and isinstance(response, dict | list))):
         raise invalid("The body must be a model's response, its message, or its events.")
     return response
 
@@ -88,7 +88,7 @@ OPERATIONS = (
         respond,
         shapes.Turn,
         query=shapes.TurnQuery,
-        body={"type": ["object", "array"]},
+        body={"type": ["object", "array", "string"]},
         keyed=True,
     ),
     Operation("POST", "/v1/sessions/{session}/resume", resume, shapes.Turn),

@@ -8,7 +8,6 @@ from starlette.responses import Response
 
 from toolrail.core.call import Origin
 from toolrail.core.result import Json
-from toolrail.core.tasks import pause
 from toolrail.engine.catalog import NoRoute
 from toolrail.gateway.api import shapes
 from toolrail.gateway.api.operations import Operation, Request
@@ -19,8 +18,6 @@ from toolrail.store import sessions
 
 UNWATCHED_SECONDS = 0.02
 """How long a read may run on for a client that has left."""
-PASSES = 6
-"""Of the event loop, from a closed connection to its write being marked as undelivered."""
 
 
 async def list_tools(request: Request) -> Json:
@@ -70,16 +67,11 @@ async def call_tool(request: Request, name: str) -> Reply:
     if isinstance(route, NoRoute):  # `engine.call` would let a client pick an old version
         return reply_for(await runtime.start(route, name, None, Origin(runtime, caller)))
     if route.ordered and key is None:
-        await hear_of_disconnects()
-    calling = engine.call(name, request.body or b"{}", caller, key)
+        await request.hear_of_disconnects()
+    arguments: Any = request.body or b"{}"  # as bytes, so that the engine judges their encoding
+    calling = engine.call(name, arguments, caller, key)
     after = 0 if route.ordered else UNWATCHED_SECONDS
     return reply_for(await request.while_connected(calling, after))
-
-
-async def hear_of_disconnects() -> None:
-    """A busy loop reads a retry together with the end of the connection that it replaces."""
-    for _ in range(PASSES):
-        await pause()
 
 
 async def read_result(request: Request, handle: str) -> Any:
