@@ -15,12 +15,14 @@ from typing import Any
 import click
 
 from toolrail import DefinitionError, Engine, OperatorError, StoreError
-from toolrail.cli.sources import json_option, load_engine
+from toolrail.cli.sources import DEFAULT_FILE, DEFAULT_STORE, json_option, load_engine
 from toolrail.cli.terminal import one_line, write
 from toolrail.store.sql.sqlite import path_of
 
 _COMMON = (
-    click.option("--store", metavar="URL", help="The store. The default is $TOOLRAIL_STORE."),
+    click.option(
+        "--store", metavar="URL", help="The default is $TOOLRAIL_STORE, or ./toolrail.db."
+    ),
     click.option(
         "--tools",
         "source",
@@ -74,6 +76,8 @@ async def _use(engine: Engine, command: Callable[..., Awaitable[Any]], options: 
 def _engine(store: str | None, source: Path | None, may_create: bool = False) -> Engine:
     def choose_store(arguments: dict[str, Any]) -> None:
         url = store or arguments.get("store") or os.environ.get("TOOLRAIL_STORE")
+        if not url and (may_create or os.path.exists(DEFAULT_FILE)):
+            url = DEFAULT_STORE
         if not url:
             raise DefinitionError("Name the store with --store URL or $TOOLRAIL_STORE.")
         # Opening a mistyped path would make an empty store, and report that nothing waits.
