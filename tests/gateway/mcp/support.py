@@ -12,6 +12,9 @@ from pathlib import Path
 
 import pytest
 import uvicorn
+from starlette.applications import Starlette
+from starlette.middleware import Middleware
+from starlette.middleware.base import BaseHTTPMiddleware
 
 from tests.support import until
 from toolrail import Caller
@@ -180,6 +183,17 @@ async def on_loopback(app):
         finally:
             server.should_exit = True
             await serving
+
+
+def in_a_host(app, path):
+    """Mounted behind middleware that runs it in a task of its own, as FastAPI's does."""
+
+    async def pass_on(request, call_next):
+        return await call_next(request)
+
+    host = Starlette(middleware=[Middleware(BaseHTTPMiddleware, dispatch=pass_on)])
+    host.mount(path, app)
+    return host
 
 
 def node():

@@ -9,12 +9,9 @@ import httpx2
 import mcp
 import pytest
 from mcp.client.streamable_http import streamable_http_client
-from starlette.applications import Starlette
-from starlette.middleware import Middleware
-from starlette.middleware.base import BaseHTTPMiddleware
 
 from tests.gateway.mcp import desk
-from tests.gateway.mcp.support import HERE, MODERN, TOKEN, node, on_loopback, output_of
+from tests.gateway.mcp.support import HERE, MODERN, TOKEN, in_a_host, node, on_loopback, output_of
 from toolrail import Engine
 from toolrail.gateway import Gateway
 
@@ -89,11 +86,7 @@ async def test_the_python_client(server, mode):
 
 @pytest.mark.parametrize("mode", ["auto", "legacy"])
 async def test_mounted_in_a_host_app_that_has_middleware(mode):
-    async def pass_on(request, call_next):
-        return await call_next(request)
-
-    host = Starlette(middleware=[Middleware(BaseHTTPMiddleware, dispatch=pass_on)])
-    host.mount("/tools", Gateway(Engine([desk.get_order, desk.refund]), token=TOKEN))
+    host = in_a_host(Gateway(Engine([desk.get_order, desk.refund]), token=TOKEN), "/tools")
     async with on_loopback(host) as port:
         await test_the_python_client({"url": f"http://127.0.0.1:{port}/tools/mcp"}, mode)
 

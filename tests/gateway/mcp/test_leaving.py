@@ -15,16 +15,18 @@ from tests.gateway.mcp.support import (
     call,
     cancellation,
     headers_for,
+    in_a_host,
     initialize,
     on_loopback,
     over_stdio,
     request,
 )
 from tests.support import until
-from toolrail import Engine, tool
+from toolrail import Engine, run_plan, tool
 from toolrail.gateway.app import Gateway
 from toolrail.gateway.mcp import stdio
 from toolrail.gateway.mcp.app import McpApp
+from toolrail.policies import ledger
 
 
 class Shop:
@@ -74,16 +76,24 @@ async def let_it_end_after_the_retry(shop, engine):
     shop.go_on.set()
 
 
+def counted(function, returns):
+    def counting(*arguments):
+        returns.append(function(*arguments))
+        return returns[-1]
+
+    return counting
+
+
 async def open_session(app, caller=ANN):
     post = Post(app, initialize(), caller)
     await post
     return {"mcp-session-id": post.headers["mcp-session-id"]}
 
 
-@pytest.mark.parametrize("version", [MODERN, OLDER])
+@pytest.mark.parametrize(("version", "mounted"), [(MODERN, False), (OLDER, False), (MODERN, True)])
 @pytest.mark.parametrize("ends_first", [False, True], ids=["while it runs", "afterwards"])
 async def test_a_client_that_disconnects_in_mid_write_and_retries_pays_once(
-    shop, engine, version, ends_first
+    shop, engine, version, mounted, ends_first
 ):
     async def post(port, id):
         message = call("pay", id=id, version=version)
@@ -95,7 +105,8 @@ async def test_a_client_that_disconnects_in_mid_write_and_retries_pays_once(
         writer.write(f"POST /mcp HTTP/1.1\r\n{head}\r\n{body}".encode())
         return reader, writer
 
-    async with on_loopback(Gateway(engine, token=TOKEN)) as port:
+    gateway = Gateway(engine, token=TOKEN)
+    async with on_loopback(in_a_host(gateway, "") if mounted else gateway) as port:
         _, writer = await post(port, 1)
         await until(lambda: shop.started)
         writer.close()
@@ -118,6 +129,53 @@ async def test_so_does_one_whose_retry_is_read_before_its_disconnection(shop, en
     asyncio.get_running_loop().call_soon(first.disconnect)
     await let_it_end_after_the_retry(shop, engine)
     paid_once(shop, await retry)
+
+
+async def test_so_does_one_whose_retry_reaches_another_worker_first(shop, durable_url, monkeypatch):
+    monkeypatch.setattr(ledger, "NOTICE_SECONDS", 30)
+    claims = []
+    monkeypatch.setattr(ledger, "_claim", counted(ledger._claim, claims))
+    async with Engine([shop.pay], durable_url) as one, Engine([shop.pay], durable_url) as other:
+        first = Post(McpApp(lambda: one), call("pay"))
+        await until(lambda: shop.started)
+        claims.clear()
+        retry = Post(McpApp(lambda: other), call("pay"))
+        await until(lambda: claims)
+        first.disconnect()
+        await first
+        shop.go_on.set()
+        paid_once(shop, await retry)
+
+
+async def test_a_plan_that_is_left_half_way_and_retried_repeats_no_step(shop, sqlite_url):
+    reserved = []
+
+    @tool(effect="write")
+    async def reserve():
+        reserved.append(1)
+
+    steps = [{"id": f"step_{name}", "tool": name, "args": {}} for name in ("reserve", "pay")]
+    plan = call("run_plan", {"steps": steps})
+    async with Engine([reserve, shop.pay, run_plan], sqlite_url) as engine:
+        app = McpApp(lambda: engine)
+        first = Post(app, plan)
+        await until(lambda: shop.started)
+        first.disconnect()
+        await first
+        shop.go_on.set()
+        answer = await Post(app, plan)
+    assert answer["result"]["structuredContent"]["step_pay"]["value"] == {"receipt": 1}
+    assert (len(reserved), shop.started) == (1, 1)
+
+
+async def test_a_piped_plan_is_not_counted_as_heard_either(shop, sqlite_url):
+    shop.go_on.set()
+    plan = call("run_plan", {"steps": [{"id": "step_pay", "tool": "pay", "args": {}}]})
+    async with Engine([shop.pay, run_plan], sqlite_url) as engine:
+        for _ in range(2):
+            async with over_stdio(engine, piped=[plan]) as client:
+                assert not (await client.read())["result"]["isError"]
+    assert shop.started == 1
 
 
 async def test_a_write_that_was_answered_runs_again(shop, engine):

@@ -10,7 +10,7 @@ from tests.gateway.mcp.support import ANN, BOB, MODERN, OLDER, Post, request, re
 from toolrail import Engine, Tool, run_plan, tool
 from toolrail.gateway.mcp.app import McpApp
 from toolrail.gateway.mcp.listing import PAGE_TOOLS
-from toolrail.policies import Check, Shape
+from toolrail.policies import Check, Remember, Shape
 
 
 async def nothing():
@@ -171,6 +171,14 @@ async def test_a_field_that_the_model_may_not_see_is_nowhere(shape):
     assert "A1" in everything
     assert "price" not in everything
     assert "1.50" not in everything
+
+
+@pytest.mark.parametrize("path", ["", "orderId"])
+async def test_nor_is_one_that_is_remembered_privately(path):
+    engine = giving(order(), Order, Remember("order", path, private=True))
+    everything = json.dumps([await tools_of(engine), await result_of(engine, "give")])
+    assert "orderId" not in everything
+    assert "A1" not in everything
 
 
 async def test_nor_is_one_that_the_engine_hides():

@@ -12,7 +12,7 @@ from toolrail.core.subschemas import follow, keyed_children
 from toolrail.core.tool import Tool
 from toolrail.engine.runtime import Runtime
 from toolrail.policies.check import Check
-from toolrail.policies.shape import shapes_of
+from toolrail.policies.shape import WITHHELD, shapes_of
 from toolrail.results.data import parse
 from toolrail.results.return_type import ReturnType
 
@@ -39,7 +39,9 @@ class Output:
 
     @staticmethod
     def of(tool: Tool[..., Any], runtime: Runtime) -> "Output":
-        if any(s.hidden or s.fields or s.summary for s in shapes_of(tool, runtime)):
+        if any(
+            s is WITHHELD or s.hidden or s.fields or s.summary for s in shapes_of(tool, runtime)
+        ):
             return Output()  # its schema would name fields that the model is not to see
         checks = (policy.schema for policy in tool.policies if isinstance(policy, Check))
         return Output(next(checks, None) or ReturnType(tool).written_schema)
