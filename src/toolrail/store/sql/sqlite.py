@@ -40,7 +40,7 @@ def path_of(location: str) -> str:
     return os.path.realpath(path)
 
 
-class _Transaction(SqlTransaction):
+class SqliteTransaction(SqlTransaction):
     def __init__(self, connection: sqlite3.Connection, sidecars: Sidecars) -> None:
         super().__init__()
         self.connection = connection
@@ -113,7 +113,7 @@ class Sqlite(Database):
         super().__init__()
         self._path = path
         self._sidecars = Sidecars(path, self.holder)
-        self._tx: _Transaction | None = None
+        self._tx: SqliteTransaction | None = None
         self._in_use = threading.Lock()
 
     def prepare(self) -> None:
@@ -149,13 +149,13 @@ class Sqlite(Database):
             self._sidecars.release()
         _open.discard(self)
 
-    def _connect(self, timeout: float) -> _Transaction:
+    def _connect(self, timeout: float) -> SqliteTransaction:
         create(self._path)
         outdated = self._inspect(timeout)
         for suffix in ("", "-wal", "-shm"):  # the last two are made with the mode of the first
             with suppress(FileNotFoundError, PermissionError):
                 os.chmod(self._path + suffix, PRIVATE)
-        tx = _Transaction(connect(self._path, "rw", timeout), self._sidecars)
+        tx = SqliteTransaction(connect(self._path, "rw", timeout), self._sidecars)
         try:
             for setting in SETTINGS:
                 tx.query(f"PRAGMA {setting}")
@@ -171,7 +171,7 @@ class Sqlite(Database):
     def _inspect(self, timeout: float) -> bool:
         """Whether the file needs migrating. If it is refused, not a byte of it has changed."""
         with closing(_connect_to_read(self._path, timeout)) as connection:
-            tx = _Transaction(connection, self._sidecars)
+            tx = SqliteTransaction(connection, self._sidecars)
             tables = tx.tables()
             if tables and "toolrail_migrations" not in tables:
                 raise Unusable("It is another program's database. Give toolrail its own file.")

@@ -33,6 +33,9 @@ class SqlTransaction(ABC):
     @abstractmethod
     def is_alive(self, holder: str) -> bool: ...
 
+    def is_stalled(self, holder: str) -> bool:
+        return False
+
     def change(self, statement: str, parameters: Sequence[Any]) -> list[Any]:
         """Like `query`, for a job's statement that writes."""
         return self.query(statement, parameters)
