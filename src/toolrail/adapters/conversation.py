@@ -3,12 +3,12 @@
 Order, duplicates, replay, approval and transactions are therefore the engine's rules.
 """
 
-from collections.abc import Awaitable, Callable, Collection, Iterable
+from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
-from toolrail.adapters.turns import NO_PARAMETERS, STAND_IN, Said, Sent, new_id
+from toolrail.adapters.turns import NO_PARAMETERS, STAND_IN, Said, Sent, identify, new_id
 from toolrail.core import runs
 from toolrail.core.caller import Caller
 from toolrail.core.errors import DefinitionError, OperatorError, StoreError
@@ -51,22 +51,22 @@ class Answer(NamedTuple):
         return self.result.error is not None and self.result.error.code == WAITING
 
 
-class Outcome(NamedTuple):
-    answers: dict[str, Answer]
-    """By call id, in the model's order."""
-    pending: ApprovalRequest | None
-    note: str
-
-    @staticmethod
-    def of(turn: Turn, declined: Collection[str] = ()) -> "Outcome":
-        answers = {
+class Outcome:
+    def __init__(self, turn: Turn, declined: Collection[str]) -> None:
+        self.answers = {
             result.call_id: Answer(message["content"], result)
             for result, message in zip(turn.results, turn.messages[1:], strict=True)
         }
+        """By call id, in the model's order."""
+        self.pending = turn.pending[0] if turn.pending else None
         # A note rides on the last result, which a framework never asks for if it was declined.
-        stranded = turn.notes and turn.results[-1].call_id in declined
-        note = f"Note from the system: {' '.join(turn.notes)}" if stranded else ""
-        return Outcome(answers, turn.pending[0] if turn.pending else None, note)
+        is_stranded = turn.notes and turn.results[-1].call_id in declined
+        self.note = f"Note from the system: {' '.join(turn.notes)}" if is_stranded else ""
+
+    def text_for(self, id: str) -> str:
+        """The first text to be asked for carries any stranded note."""
+        note, self.note = self.note, ""
+        return f"{self.answers[id].text}\n{note}" if note else self.answers[id].text
 
 
 class Door:
@@ -141,11 +141,13 @@ class Conversation:
 
     def writes(self, names: Iterable[str]) -> bool:
         """Whether a turn that calls these goes on record."""
-        catalog = self._runtime.catalog
-        return any(catalog.has(name) and not catalog.is_read(name) for name in names)
+        return any(route and route.ordered for route in map(self._runtime.catalog.get, names))
 
-    def may_pause(self, calls: Iterable[Sent]) -> bool:
-        return self._runtime.can_pause and self.writes(call.name for call in calls)
+    def identify(self, response_id: str | None, calls: Sequence[Sent]) -> str | None:
+        """The id of a turn that has just arrived, to be kept with it. None if it has no write."""
+        if not self.writes(call.name for call in calls):
+            return None
+        return identify(response_id, calls) or new_id()
 
     async def confirm(self, turn_id: str) -> None:
         """The model has been sent this turn's results, so the same write again is deliberate."""
@@ -154,7 +156,7 @@ class Conversation:
     async def run(self, said: Said) -> Outcome:
         """Run a turn. One that has paused goes on, and repeats not even its reads."""
         calls, cut = self._as_ended(said)
-        if self.may_pause(calls):
+        if said.id is not None and self._runtime.can_pause:
             with suppress(StoreError):  # which `respond` then tells the model of
                 record = await self._session._saved(said.id)
                 if record is not None and _calls_of(record) == calls:
@@ -239,7 +241,7 @@ class Conversation:
     async def _in_scene(self, turn: Awaitable[Turn], declined: Collection[str] = ()) -> Outcome:
         token = SCENE.set(self.scene)
         try:
-            return Outcome.of(await turn, declined)
+            return Outcome(await turn, declined)
         finally:
             SCENE.reset(token)
 

@@ -38,7 +38,8 @@ class Sent(NamedTuple):
 class Said(NamedTuple):
     """The calls of one turn that are the engine's to answer."""
 
-    id: str
+    id: str | None
+    """None if it has no write, and so nothing to replay."""
     calls: Sequence[Sent]
     cut: bool | None = False
     """The response broke off in the last of these. None if the framework does not tell."""

@@ -43,10 +43,6 @@ def as_tools(foreign: Iterable[Foreign], options: Mapping[str, Options]) -> list
     return [_as_tool(tool, options.get(tool.name, {})) for tool in listed]
 
 
-def is_wrapped(tool: Tool[..., Any] | None) -> bool:
-    return tool is not None and getattr(tool.function, "__module__", None) == __name__
-
-
 def scene(kind: type[T]) -> T | None:
     """None if the tool was called from outside its framework."""
     found = SCENE.get()

@@ -13,9 +13,8 @@ from langgraph.types import Command, interrupt
 from toolrail.adapters import turns
 from toolrail.adapters.conversation import Conversation, Decision, Outcome, question_about
 from toolrail.adapters.langchain.messages import stamp_of, turn_id_of
-from toolrail.adapters.langchain.tools import Scene
+from toolrail.adapters.langchain.tools import SELF_REPORTING, Scene
 from toolrail.adapters.turns import Said, Sent
-from toolrail.adapters.wrapping import is_wrapped
 from toolrail.core.result import Json
 
 Reply = ToolMessage | Command[Any]
@@ -30,9 +29,8 @@ async def answer(
     if not calls:
         return []
     conversation.scene = scene = Scene(runtime)
-    said = _said(message, calls)
-    unreported = [call for call in calls if not is_wrapped(conversation.tool(call["name"]))]
-    reports = await _report_starts(unreported, runtime)
+    said = _said(message, calls, conversation)
+    reports = await _report_starts(conversation, calls, runtime)
     try:
         outcome = await _run(conversation, said)
     except BaseException as error:
@@ -73,18 +71,20 @@ def _decision(value: object) -> Decision | None:
     return Decision(given["approved"], by, given.get("reason"), given.get("arguments"))
 
 
-def _said(message: AIMessage, calls: Sequence[ToolCall]) -> Said:
+def _said(message: AIMessage, calls: Sequence[ToolCall], conversation: Conversation) -> Said:
     stamp = stamp_of(message)
     texts, sent = stamp.get("texts", {}), []
     for call in calls:
         id, arguments = call["id"] or "", call["args"]
         is_unedited = id in texts and turns.readable(texts[id]) == arguments
         sent.append(Sent(id, call["name"], texts[id] if is_unedited else arguments))
-    return Said(turn_id_of(message), sent, stamp.get("cut") == sent[-1].id, str(message.text))
+    writes = conversation.writes(call.name for call in sent)
+    turn_id = (turn_id_of(message) or turns.new_id()) if writes else None
+    return Said(turn_id, sent, stamp.get("cut") == sent[-1].id, str(message.text))
 
 
 async def _report_starts(
-    calls: Sequence[ToolCall], runtime: ToolRuntime[Any, Any]
+    conversation: Conversation, calls: Sequence[ToolCall], runtime: ToolRuntime[Any, Any]
 ) -> dict[str, AsyncCallbackManagerForToolRun]:
     """Show the calls to tracers and event streams, as a tool of LangChain's own would."""
     callbacks = runtime.config.get("callbacks")
@@ -103,4 +103,5 @@ async def _report_starts(
             tool_call_id=call["id"],
         )
         for call in calls
+        if conversation.tool(call["name"]) not in SELF_REPORTING
     }

@@ -74,7 +74,7 @@ def mend(message: AIMessage, conversation: Conversation, streamed: dict[object, 
     response_id, last = message.response_metadata.get("id"), calls[-1]
     stamp = {
         "session": conversation.id,
-        "turn": turns.identify(response_id, calls) or turns.new_id(),
+        "turn": conversation.identify(response_id, calls),
         "texts": {
             id: text
             for id, _, text in calls
@@ -117,9 +117,9 @@ def stamp_of(message: BaseMessage | None) -> Json:
     return stamp
 
 
-def turn_id_of(message: AIMessage) -> str:
+def turn_id_of(message: AIMessage) -> str | None:
     """One that the application wrote itself has no stamp."""
-    id: str = stamp_of(message).get("turn") or message.id or turns.new_id()
+    id: str | None = stamp_of(message).get("turn") or message.id
     return id
 
 

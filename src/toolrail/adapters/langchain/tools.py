@@ -1,13 +1,15 @@
 """LangChain's tools as ours, and ours as LangChain sees them."""
 
+import inspect
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
+from weakref import WeakSet
 
 from jiter import from_json
 from langchain_core.messages import ToolCall, ToolMessage, convert_to_messages
-from langchain_core.tools import BaseTool, ToolException
+from langchain_core.tools import BaseTool, StructuredTool, ToolException
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from langgraph.prebuilt import ToolNode, ToolRuntime
 from langgraph.types import Command
@@ -20,6 +22,9 @@ from toolrail.core.result import Json
 from toolrail.core.tool import Options, Tool
 
 CLEARED = "This call has yet to run."
+
+SELF_REPORTING: WeakSet[Tool[..., Any]] = WeakSet()
+"""The wrapped tools that tell LangChain's callbacks of their calls themselves."""
 
 
 @dataclass
@@ -67,10 +72,26 @@ def wrap(
 ) -> list[Tool[..., Any]]:
     """Make tools for an `Engine` from LangChain's. `options` are those of `@tool`, by tool name."""
     node = ToolNode(list(tools))
-    return as_tools((_foreign(tool, node) for tool in node.tools_by_name.values()), options)
+    originals = node.tools_by_name.values()
+    made = as_tools((_foreign(tool, node) for tool in originals), options)
+    SELF_REPORTING.update(
+        tool for tool, original in zip(made, originals, strict=True) if not _is_plain(original)
+    )
+    return made
 
 
-def _foreign(tool: BaseTool, node: ToolNode) -> Foreign:
+def _is_plain(tool: BaseTool) -> bool:
+    """An async function with nothing around it, so that it can skip the cost of `ainvoke`."""
+    if type(tool) is not StructuredTool or tool.coroutine is None:
+        return False
+    parameters = inspect.signature(tool.coroutine).parameters.values()
+    wants_more = any(p.name == "callbacks" or "Config" in str(p.annotation) for p in parameters)
+    return not (wants_more or tool.callbacks or tool.response_format != "content")
+
+
+def _foreign(tool: Any, node: ToolNode) -> Foreign:
+    is_plain = _is_plain(tool)
+
     async def run(arguments: Json, id: str) -> Any:
         call = ToolCall(name=tool.name, args=arguments, id=id, type="tool_call")
         config = None
@@ -78,7 +99,11 @@ def _foreign(tool: BaseTool, node: ToolNode) -> Foreign:
             config = {key: value for key, value in here.runtime.config.items() if key != "run_id"}
             call = node._inject_tool_args(call, replace(here.runtime, tool_call_id=id))
         try:
-            output = await tool.ainvoke(call, config)  # type: ignore[arg-type]
+            if is_plain:
+                positional, named = tool._to_args_and_kwargs(dict(call["args"]), id)
+                output = await tool.coroutine(*positional, **named)
+            else:
+                output = await tool.ainvoke(call, config)
         except ToolException as error:
             raise ToolError(str(error)) from error
         except ValidationError as error:

@@ -16,7 +16,6 @@ from llama_index.core.base.llms.types import ChatMessage, ToolCallBlock
 from llama_index.core.memory import BaseMemory
 from llama_index.core.tools import AsyncBaseTool, ToolOutput
 from llama_index.core.workflow import Context, HumanResponseEvent, InputRequiredEvent, step
-from pydantic import PrivateAttr
 
 from toolrail.adapters import turns
 from toolrail.adapters.conversation import (
@@ -55,8 +54,6 @@ class ToolrailAgent(FunctionAgent):
         atomic: If a call fails, undo the writes of its turn.
     """
 
-    _door: Door = PrivateAttr()
-
     def __init__(
         self,
         *,
@@ -83,7 +80,7 @@ class ToolrailAgent(FunctionAgent):
         watch = _Watch(ctx)
         offered = [*tools, *map(Declared, conversation.offered())]
         output = await super().take_step(watch, llm_input, offered, memory)  # type: ignore[arg-type]
-        if before.get("writes") and before["calls"][-1][0] in watch.answered:
+        if before.get("turn") and _answers(watch.request, before["calls"][-1][0]):
             await conversation.confirm(before["turn"])
         if not output.tool_calls:
             conversation.end(output.response.content or "")
@@ -93,8 +90,7 @@ class ToolrailAgent(FunctionAgent):
         is_last = bool(calls) and calls[-1].id == output.tool_calls[-1].tool_id
         turn = {
             "session": conversation.id,
-            "turn": turns.identify(watch.response_id, calls) or turns.new_id(),
-            "writes": conversation.writes(call.name for call in calls),
+            "turn": conversation.identify(watch.response_id, calls),
             "calls": [list(call) for call in calls],
             "cut": turns.broke_off(watch.finish) if is_last else False,
             "text": output.response.content or "",
@@ -171,8 +167,7 @@ class _Watch:
     def __init__(self, ctx: Any) -> None:
         self.finish: str | None = None
         self.response_id: str | None = None
-        self.answered: set[object] = set()
-        """The ids of the results that the model is sent."""
+        self.request: Sequence[ChatMessage] = ()
         self._ctx = ctx
 
     def __getattr__(self, name: str) -> Any:
@@ -182,7 +177,7 @@ class _Watch:
         if isinstance(event, AgentStream):
             self.note(event.raw)
         elif isinstance(event, AgentInput):
-            self.answered = {m.additional_kwargs.get("tool_call_id") for m in event.input}
+            self.request = event.input
         self._ctx.write_event_to_stream(event)
 
     def note(self, raw: Any) -> None:
@@ -235,6 +230,10 @@ def _mend(output: AgentOutput, foreign: set[str | None]) -> list[Sent]:
 def _decision(reply: HumanResponseEvent) -> Decision:
     by = reply.get("by", "llama-index")
     return Decision(reply.get("approved") is True, by, reply.get("reason"), reply.get("arguments"))
+
+
+def _answers(messages: Sequence[ChatMessage], id: str) -> bool:
+    return any(each.additional_kwargs.get("tool_call_id") == id for each in reversed(messages))
 
 
 def _request_in(messages: Sequence[ChatMessage]) -> str | None:

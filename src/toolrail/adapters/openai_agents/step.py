@@ -3,6 +3,8 @@
 import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
+from inspect import Signature
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -17,14 +19,15 @@ from toolrail.adapters.turns import STAMP, STAND_IN, Said, Sent
 from toolrail.core.result import Json
 
 DECIDER = "openai-agents"
+_NOTHING_TO_READ = Signature()
+"""Spares the SDK reading an invoker's type hints at each call, which costs more than the call."""
 
 
 class Stamp(NamedTuple):
     """Kept in each call's `provider_data`, which the SDK saves and never sends."""
 
     session: str
-    turn: str
-    writes: bool
+    turn: str | None
 
 
 _LAST_TURNS: WeakKeyDictionary[RunContextWrapper[Any], Stamp] = WeakKeyDictionary()
@@ -49,6 +52,8 @@ class Step:
         self._outcome: Outcome | None = None
         self._lock = asyncio.Lock()
         self._conversation: Conversation
+        self._invoker: Any = partial(self._invoke)
+        self._invoker.__signature__ = _NOTHING_TO_READ
         self.tools = {function["name"]: self._declare(function) for function in door.functions}
 
     @staticmethod
@@ -75,7 +80,7 @@ class Step:
     async def hear(self, output: Sequence[Any], response_id: str | None) -> list[Any]:
         """Take the model's turn, and give it back in a form that the SDK will not stop at."""
         conversation, items = self._conversation, list(output)
-        if self._before and self._before.writes:
+        if self._before and self._before.turn:
             await conversation.confirm(self._before.turn)
         calls = [n for n, item in enumerate(items) if isinstance(item, ResponseFunctionToolCall)]
         positions = [n for n in calls if items[n].name not in self._foreign]
@@ -88,7 +93,7 @@ class Step:
         if not calls:
             conversation.end(text)
         if not ours:
-            _LAST_TURNS[self._context] = Stamp(conversation.id, "", False)
+            _LAST_TURNS[self._context] = Stamp(conversation.id, None)
             return items
         as_sent = [Sent(call.call_id, call.name, call.arguments) for call in ours]
         # The SDK takes a call under an id that it has seen for that same call, and skips it.
@@ -97,10 +102,10 @@ class Step:
         if response_id in (None, FAKE_RESPONSES_ID):
             response_id = _provider_data(ours[0]).get("response_id")
         listed = list(sent.values())
-        id = turns.identify(response_id, as_sent) or turns.new_id()
+        id = conversation.identify(response_id, as_sent)
         cut = turns.broke_off(ours[-1].status) if ours[-1] is items[-1] else False
         self._said = Said(id, listed, cut, text)
-        stamp = Stamp(conversation.id, id, conversation.writes(call.name for call in listed))
+        stamp = Stamp(conversation.id, id)
         _LAST_TURNS[self._context] = stamp
         for n, position in enumerate(positions):
             items[position] = self._mended(ours[n], sent[n], stamp) if n in sent else None
@@ -129,7 +134,7 @@ class Step:
             function["name"],
             function.get("description", ""),
             function["parameters"],
-            self._invoke,
+            self._invoker,
             strict_json_schema=False,
             needs_approval=self._needs_approval if self._door.engine._runtime.can_pause else False,
             step=self,
@@ -142,18 +147,15 @@ class Step:
 
     async def _needs_approval(self, _: RunContextWrapper[Any], __: Json, call_id: str) -> bool:
         """Only running the turn shows that. A call behind one that waits must wait as well."""
-        if self._said is None or not self._conversation.may_pause(self._said.calls):
+        if self._said is None or self._said.id is None:
             return False
         outcome = await self._once(None)
         return outcome is not None and outcome.answers[call_id].waits
 
     async def _invoke(self, context: ToolContext[Any], _: str) -> str:
         outcome = await self._once(context)
-        answer = outcome and outcome.answers.get(context.tool_call_id)
-        if outcome is None or answer is None:
-            return NO_RECORD
-        note, self._outcome = outcome.note, outcome._replace(note="")
-        return f"{answer.text}\n{note}" if note else answer.text
+        id = context.tool_call_id
+        return outcome.text_for(id) if outcome and id in outcome.answers else NO_RECORD
 
     async def _once(self, context: ToolContext[Any] | None) -> Outcome | None:
         """The first of the turn's calls to come here runs them all."""
@@ -168,7 +170,7 @@ class Step:
 
     async def _run(self, said: Said) -> Outcome | None:
         outcome = await self._conversation.run(said)
-        if outcome.pending is not None and any(map(self._decision_on, said.calls)):
+        if said.id and outcome.pending and any(map(self._decision_on, said.calls)):
             return await self._conversation.resume(said.id, self._decision_on)  # `always_approve`
         return outcome
 
@@ -181,12 +183,12 @@ class Step:
         _LAST_TURNS[self._context] = stamp
         conversation = self._open(stamp.session)
         conversation.scene = context
-        return await conversation.resume(stamp.turn, self._decision_on)
+        return await conversation.resume(stamp.turn, self._decision_on) if stamp.turn else None
 
     async def _settle_rejections(self, items: Sequence[Any]) -> str:
         """A rejected call never reaches its tool, so its approval may still be open."""
         before = self._before
-        if before is None or not before.writes or not self._door.engine._runtime.can_pause:
+        if before is None or not before.turn or not self._door.engine._runtime.can_pause:
             return ""
         calls = (item for item in items if _stamp_of(item) == before)
         decided = [self._context.is_tool_approved(c["name"], c["call_id"]) for c in calls]

@@ -39,9 +39,11 @@ def _foreign(original: FunctionTool) -> Foreign:
 
     async def run(arguments: Json, id: str) -> Any:
         text = json.dumps(arguments)
-        context = ToolContext.from_agent_context(
-            _run_context(), id, tool_name=tool.name, tool_arguments=text
-        )
+        context = _run_context()
+        if not (isinstance(context, ToolContext) and context.tool_call_id == id):
+            context = ToolContext.from_agent_context(
+                context, id, tool_name=tool.name, tool_arguments=text
+            )
         try:
             return await tool.on_invoke_tool(context, text)
         except ModelBehaviorError as error:

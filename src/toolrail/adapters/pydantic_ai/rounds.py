@@ -31,9 +31,9 @@ class Round:
         self._calls: dict[str, Sent] = {}
         self._in_hooks: set[str] = set()
         self._all_through = asyncio.Event()
-        self._lock = asyncio.Lock()
+        self._ended = asyncio.Event()
         self._outcome: Outcome | None = None
-        self._closed = False
+        self._is_led = self._closed = False
 
     def expect(self, name: str, ctx: RunContext[Any], arguments: Json) -> None:
         id = ctx.tool_call_id or ""
@@ -61,11 +61,16 @@ class Round:
         self.begun = True
         self.expect(name, ctx, arguments)
         self._pass(id)
-        async with self._lock:  # the first to come here runs them all
-            if not self._closed:
+        if self._is_led:
+            await self._ended.wait()
+        else:  # the first to come here runs them all
+            self._is_led = True
+            try:
                 await self._gather()
                 self._closed = True
                 self._outcome = await self._run(ctx, open(ctx))
+            finally:
+                self._ended.set()
         return self._reply(id)
 
     def _pass(self, id: str) -> None:
@@ -89,7 +94,7 @@ class Round:
         conversation.scene = self._scene
         if response is None or not self._calls.keys() <= parts.keys():
             # Not the model's own calls, but those of another tool.
-            return await conversation.run(Said(turns.new_id(), list(self._calls.values())))
+            return await conversation.run(Said(None, list(self._calls.values())))
         if ctx.tool_call_approved:
             outcome = await conversation.resume(
                 turn_id_of(response), lambda call: self._decision_on(call.id, parts)
@@ -101,7 +106,8 @@ class Round:
         is_last = calls[-1].id == response.tool_calls[-1].tool_call_id
         cut = turns.broke_off(response.finish_reason) if is_last else False
         text = "".join(part.content for part in response.parts if isinstance(part, TextPart))
-        return await conversation.run(Said(turn_id_of(response), calls, cut, text))
+        id = turn_id_of(response) if conversation.writes(call.name for call in calls) else None
+        return await conversation.run(Said(id, calls, cut, text))
 
     def _as_sent(self, part: ToolCallPart, names: Json) -> Sent:
         call = self._calls[part.tool_call_id]
@@ -126,8 +132,7 @@ class Round:
         if answer.waits and outcome.pending is not None:
             first = next(each for each, other in outcome.answers.items() if other.waits)
             raise ApprovalRequired({"approval_id" if id == first else "behind": outcome.pending.id})
-        text = f"{answer.text}\n{outcome.note}" if outcome.note else answer.text
-        self._outcome = outcome._replace(note="")
+        text = outcome.text_for(id)
         if not answer.result.ok:
             raise ToolFailed(text)
         own = self._scene.returns.get(id)
