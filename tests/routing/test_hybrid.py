@@ -45,6 +45,12 @@ def test_a_real_model_finds_by_meaning_and_by_words(folder, by_name, tmp_path):
     assert len(engine.search("\ud800 " + "long " * 10_000)) == 10
 
 
+async def test_a_row_of_follow_ups_keeps_its_subject(folder, tmp_path):
+    session = large(embeddings=folder, cache=tmp_path).session()
+    requests = ["Do I need an umbrella in Oslo?", "and tomorrow?", "那上海呢", "and on Friday?"]
+    assert (await session.select(requests)).names[1] == "weather.get"
+
+
 def test_only_changed_tools_are_embedded_again(folder, tmp_path, monkeypatch):
     routing, same = Routing(embeddings=folder, cache=tmp_path), made("same", "Stays.")
     before = Engine([same, made("other", "Old.")], routing=routing)

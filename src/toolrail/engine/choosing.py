@@ -38,7 +38,9 @@ async def choose(runtime: Runtime, origin: Origin, request: str | Sequence[Any])
     newest: list[Match] = []
     earlier: list[list[Match]] = []
     if any(said.requests):
-        newest, *earlier = await finder.aside(catalog, lambda: [*map(search, said.requests)])
+        # An earlier follow-up says less about the subject than the requests before it.
+        texts = [said.requests[0], *sorted(said.requests[1:], key=conversation.follows_up)]
+        newest, *earlier = await finder.aside(catalog, lambda: [*map(search, texts)])
     called = [name for name in catalog.usable(said.called, scopes) if name not in without]
     grouped = [name for name in members if name not in without]
     now: Reasons = {match.name: (match.score, "request") for match in newest}
