@@ -35,9 +35,15 @@ def successor(engine: Engine, tools: Iterable[Callable[..., Any]]) -> Engine:
     new.install(tools)
     new.finder.configure(old.finder.routing)
     earlier.add(old)
-    for name in new.tools:  # a write that is still running must make the new caches stale too
-        for runtime in earlier if answers_of(name, new) else ():
-            answers_of(name, runtime).extend(answers_of(name, new))
+    for runtime in earlier:
+        _share_staleness(runtime, new)
     following = object.__new__(Engine)
     following._runtime, following._anonymous = new, Origin(new)
     return following
+
+
+def _share_staleness(old: Runtime, new: Runtime) -> None:
+    """A write that is still running on the old engine must make the new one's caches stale too."""
+    own = old.shared(_share_staleness, lambda: {n: [*answers_of(n, old)] for n in old.tools})
+    for name, tables in own.items():
+        answers_of(name, old)[:] = [*tables, *answers_of(name, new)]

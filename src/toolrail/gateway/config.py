@@ -7,7 +7,6 @@ from pydantic import BaseModel, ConfigDict, Field, PositiveInt, ValidationError,
 
 from toolrail.core.errors import DefinitionError
 
-MCP = "mcp:"
 _SQLITE = "sqlite:///"
 
 
@@ -60,7 +59,7 @@ def _from_file(path: Path) -> Config:
         raise DefinitionError(f"{path} must hold settings by name, such as `port: 8000`.")
     given = {str(k).replace("-", "_"): v for k, v in documents[0].items() if v is not None}
     config, folder = _checked(given, str(path)), path.resolve().parent
-    config.sources = [s if s.startswith(MCP) else str(folder / s) for s in config.sources]
+    config.sources = [s if s.startswith("mcp:") else str(folder / s) for s in config.sources]
     if config.store and config.store.startswith(_SQLITE):
         config.store = _SQLITE + str(folder / config.store.removeprefix(_SQLITE))
     return config
