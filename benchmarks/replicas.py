@@ -20,6 +20,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 from tests.postgres import PostgresServer
 from tests.redis_server import RedisServer
 from toolrail import Caller, Engine, Result, ToolError, tool
+from toolrail.observe.recorder import WRITE_SECONDS
 from toolrail.policies import Breaker, Budget, Cache, Concurrency, Cost, RateLimit, Retry
 from toolrail.testing import ScriptedTurn
 
@@ -27,8 +28,6 @@ PROCESSES = 4
 CALLS = 1000
 WRITES = 200
 ROUND_TRIPS = COMMITS = 2
-SLACK = 1.02
-"""For heartbeats, and for the last write's delivery, which has no later commit to ride in."""
 EXPECTED = {
     "limited": {"runs": 100, "ok": 100, "rate_limited": 900},
     "paid": {"runs": 100, "ok": 100, "over_budget": 900},
@@ -125,7 +124,7 @@ async def reads(server: RedisServer) -> dict[str, dict[str, float]]:
                 await asyncio.gather(*(work(name, numbers) for numbers in shares))
                 cpu, wall = time.process_time() - before[2], time.perf_counter() - before[3]
                 found[f"{case}, {in_flight} in flight"] = {
-                    "round_trips": round((scripts() - before[0]) / (3 * CALLS), 3),
+                    "round_trips": round((scripts() - before[0]) / (3 * CALLS), 2),
                     "cpu_us": round(cpu / (3 * CALLS) * 1e6),
                     "redis_cpu_us": round((server_seconds() - before[1]) / (3 * CALLS) * 1e6),
                     "calls_a_second": round(3 * CALLS / wall),
@@ -167,6 +166,8 @@ async def writes(url: str) -> dict[str, dict[str, float]]:
             await engine.aclose()
             found[name] = {
                 "commits_a_write": round((next_id() - before) / WRITES, 2),
+                # Batches of call records, and the last delivery, which has no commit to ride in.
+                "of_which_at_most_background": round((seconds / WRITE_SECONDS + 4) / WRITES, 2),
                 "ms_a_write": round(seconds / WRITES * 1000, 2),
             }
     return found
@@ -178,13 +179,12 @@ def main() -> None:
         found["reads"] = asyncio.run(reads(redis))
     with PostgresServer() as postgres:
         found["writes"] = asyncio.run(writes(postgres.fresh_url()))
-    commits = [found["writes"][door]["commits_a_write"] for door in ("call", "call_with_key")]
+    lone = [found["writes"][door] for door in ("call", "call_with_key")]
+    commits = [each["commits_a_write"] - each["of_which_at_most_background"] for each in lone]
     found["met"] = {
         "four_processes": found["four_processes"] == EXPECTED,
-        "round_trips": all(
-            c["round_trips"] <= ROUND_TRIPS * SLACK for c in found["reads"].values()
-        ),
-        "commits": max(commits) <= COMMITS * SLACK,
+        "round_trips": all(c["round_trips"] <= ROUND_TRIPS for c in found["reads"].values()),
+        "commits": max(commits) <= COMMITS,
     }
     print(json.dumps(found, indent=2))
     sys.exit(not all(found["met"].values()))

@@ -69,9 +69,10 @@ def caller(engine: Engine, door: str, number: int, order: int) -> Callable[[], A
 
 
 async def cpu_per_call(effect: str, door: str, identical: bool, in_flight: int) -> float:
-    # Identical writes in flight in one session share one run, so no crowd could gather.
-    merged = identical and door == "respond_one_session"
-    crowd = Crowd(1 if merged else in_flight)
+    # One session's turns write one after another, so no crowd could gather. Identical ones merge.
+    in_line = effect == "write" and door == "respond_one_session"
+    merged = in_line and identical
+    crowd = Crowd(1 if in_line else in_flight)
 
     @tool(effect=effect)
     async def pay(order: str, amount: int) -> int:

@@ -45,7 +45,7 @@ class PostgresServer:
         self._running = False
 
     def __enter__(self) -> Self:
-        self._folder = Path(tempfile.mkdtemp(prefix="toolrail-postgres-"))
+        self._folder = Path(tempfile.mkdtemp(prefix="toolrail-postgres-", dir=self._place()))
         with socket.socket() as probe:
             probe.bind(("127.0.0.1", 0))
             self.port: int = probe.getsockname()[1]
@@ -93,6 +93,11 @@ class PostgresServer:
         with psycopg.connect(url, autocommit=True) as connection:
             connection.execute(f"CREATE DATABASE {name}")
         return url.removesuffix("postgres") + name
+
+    def _place(self) -> str | None:
+        """Memory, if there is room: on a disk, removing each test's database takes long."""
+        has_room = os.path.isdir("/dev/shm") and shutil.disk_usage("/dev/shm").free > 8 * 2**30
+        return "/dev/shm" if has_room and not self._fsync else None
 
     def _run(self, program: str, *arguments: str) -> None:
         done = subprocess.run(

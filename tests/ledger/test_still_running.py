@@ -18,7 +18,7 @@ async def test_a_write_waits_for_one_that_another_engine_runs(durable_url, bank,
 
     async def watch(name, run):
         outcome = await run()
-        waited.append(name == "enter" and outcome[0].ahead)
+        waited.append(name == "enter" and outcome[0])
         return outcome
 
     async with here.engine, there.engine:

@@ -160,3 +160,22 @@ async def test_a_write_cancelled_while_redis_hears_of_it_keeps_its_outcome(repli
     await engine.aclose()
     result = await engine.call("service", key="k")
     assert (task.cancelled(), result.value, result.replayed) == (True, 1, True)
+
+
+async def test_a_restart_between_calls_is_no_outage(replica, redis_server, monkeypatch, caplog):
+    monkeypatch.setattr("toolrail.store.redis.link.RENEW_SECONDS", 600)
+    engine = replica(Service(Cost(1), Budget(caller=2), Breaker(None)).tool)
+    await engine.call("service")
+    redis_server.stop()
+    redis_server.start()
+    assert (await codes_of([engine], 2), caplog.text) == (["ok", "over_budget"], "")
+
+
+async def test_a_full_server_counts_as_down(replica, redis_server):
+    engine = replica(Service(Cost(1), Budget(caller=1)).tool)
+    with redis_server.client() as client:
+        client.config_set("maxmemory", 1)
+        refused = await engine.call("service")
+        client.config_set("maxmemory", 0)
+    await reconnected(engine)
+    assert [code(refused), *await codes_of([engine], 2)] == ["unavailable", "ok", "over_budget"]

@@ -7,6 +7,7 @@ from tests.policies.observing import notices
 from tests.replicas.service import Service, codes_of
 from tests.support import cancel, code, codes, said
 from toolrail import Caller, Context, tool
+from toolrail.builtins import run_plan
 from toolrail.policies import Budget, Cache, Cost, RateLimit
 
 
@@ -80,3 +81,11 @@ async def test_a_new_limit_keeps_what_was_spent(replica):
     engines = [replica(Service(Cost(1)).tool, policies=[Budget(caller=n)]) for n in (2, 3)]
     assert await codes_of(engines[:1], 2) == ["ok", "ok"]
     assert await codes_of(engines[1:], 2) == ["ok", "over_budget"]
+
+
+async def test_a_plan_that_another_replica_has_left_no_money_for_does_not_start(replica):
+    service = Service(Cost(1))
+    first, second = (replica(service.tool, run_plan, policies=[Budget(caller=3)]) for _ in "ab")
+    plan = {"steps": [{"id": f"step_{n}", "tool": "service", "args": {"n": n}} for n in (1, 2)]}
+    assert code(await first.call("run_plan", plan)) == "ok"
+    assert (code(await second.call("run_plan", plan)), service.runs) == ("over_budget", 2)

@@ -101,7 +101,7 @@ async def test_a_cancelled_turn_gives_up_its_place_waiting_or_not(fleet):
 
 
 async def test_the_line_is_bounded(fleet, monkeypatch):
-    monkeypatch.setattr(turn_line, "LONGEST_LINE", 1)
+    monkeypatch.setattr(turn_line, "LONGEST_LINE", 1 if len(fleet.engines) > 1 else 0.1)
     first = await fleet.holding()
     assert codes(await fleet.say(1, "refused")) == ["unavailable"]
     fleet.go_on.set()

@@ -6,6 +6,7 @@ The rules themselves are in `store.claims` and `store.ledger`, and the wording i
 import asyncio
 import os
 from collections.abc import Awaitable, Iterable
+from contextlib import suppress
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -36,6 +37,8 @@ T = TypeVar("T")
 
 CLAIM_SLACK = 120.0
 """Added to a claim's timeouts, for queues and backoff. Past that, others count it as unknown."""
+NOTICE_SECONDS = 0.25
+"""How long another process is given to record that the caller of its write has left."""
 
 
 def first_of(kind: type[T], policies: Iterable[object]) -> T | None:
@@ -150,6 +153,7 @@ class Ledger:
         if writes and self._tool.writes and (twin := writes.twin(call, fingerprint)):
             return answers.twice_in_a_turn(call, twin)
         terms = self._host.terms()
+        terms.may_be_retry = terms.shared and call.origin.session_id is None
         verdict = await self._claim(call, fingerprint, writes, terms)
         while verdict.kind != "run":
             if result := await self._answer(call, verdict, writes):
@@ -227,7 +231,7 @@ class Ledger:
         if writes is not None:
             terms.answered = writes.answered
             if place := call.turn and call.turn.shared.get(Place):
-                terms.place, terms.overlapped = place.token, place.overlapped
+                terms.place, terms.has_waited = place.token, place.has_waited
             if origin.session_id is None:  # a plan's step, which is kept for replay all the same
                 new.sent = ""
             else:
@@ -260,6 +264,10 @@ class Ledger:
         kind, entry, approval = verdict
         if kind == "follow":
             return await self._follow(call, entry)
+        if kind == "beside":
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._wait(entry), NOTICE_SECONDS)
+            return None
         if kind == "stale":
             return None
         if kind == "overtaken":

@@ -29,7 +29,7 @@ class Place:
     """Taken and left in the transactions that record the turn, so it costs no commit of its own."""
 
     _renewal: asyncio.TimerHandle | None = None
-    _has_joined = _has_failed = False
+    has_waited = _has_joined = _has_failed = False
     _answered: Collection[str] = ()
 
     def __init__(self, host: Host, conversation: str, turn: TurnState) -> None:
@@ -38,55 +38,56 @@ class Place:
         self._holder = host.store.holder
         self._loop = asyncio.get_running_loop()
         self._process = os.getpid()
-        self._ended = Signal()
+        self._ended: list[Signal] = []
         self.token = f"{self._holder}-{next(_numbers)}"
-        self.overlapped = turn_line.FIRST.overlapped
         _here[self.token] = turn.shared[Place] = self
 
     async def enter(self, work: Callable[..., T], *args: Any) -> T:
         """Wait until this turn is first, and then do `work`. Raises StoreError."""
-        host, conversation = self._host, self._conversation
-
-        def enter(tx: Transaction) -> tuple[turn_line.Standing, Any]:
-            if self._has_joined:
-                found = turn_line.standing(tx, conversation, self.token, host.terms())
-            else:
-                found = turn_line.join(tx, conversation, self.token, self._holder, host.terms())
-                self._has_joined = True
-            return found, None if found.ahead else work(tx, *args)
-
-        pause, longest = POLL_SECONDS
+        host, (pause, longest) = self._host, POLL_SECONDS
         while True:
             if host.owed.backlog:  # which may hold the end of the turn before
                 await host.owed.pay()
             try:
-                standing, value = await host.store.run(conversation, False, enter)
+                ahead, value = await host.store.run(
+                    self._conversation, False, self._enter, work, args
+                )
             except StoreError:
                 self._has_failed = True
                 raise
-            if not standing.ahead:
+            if not ahead:
                 break
-            if not await self._wait_for_neighbour(standing.ahead):
+            self.has_waited = True
+            if not await self._wait_for_neighbour(ahead):
                 await asyncio.sleep(pause)  # real time, since the first may be anywhere
                 pause = min(pause * 2, longest)
-        self.overlapped = standing.overlapped
         if host.store.shared:
             self._renew_later()
         return value  # type: ignore[no-any-return]
 
+    def _enter(
+        self, tx: Transaction, work: Callable[..., Any], args: tuple[Any, ...]
+    ) -> tuple[list[str], Any]:
+        conversation, terms = self._conversation, self._host.terms()
+        if self._has_joined:
+            ahead = turn_line.ahead(tx, conversation, self.token, terms)
+        else:
+            ahead = turn_line.join(tx, conversation, self.token, self._holder, terms)
+            self._has_joined = True
+        return ahead, None if ahead else work(tx, *args)
+
     async def leave(self, answered: Collection[str], work: Callable[..., T], *args: Any) -> T:
         """Do `work`, and let the next turn in. This one tells of the `answered` entries."""
-        conversation, self._answered, self._has_failed = self._conversation, answered, True
-
-        def leave(tx: Transaction) -> T:
-            turn_line.step_out(tx, conversation, self.token, answered, self._host.terms())
-            return work(tx, *args)
-
-        if self._host.owed.backlog:  # an outcome can be delivered only once it is on record
-            await self._host.owed.pay()
-        value = await self._host.store.run(conversation, False, leave)
+        host, self._answered, self._has_failed = self._host, answered, True
+        if host.owed.backlog:  # an outcome can be delivered only once it is on record
+            await host.owed.pay()
+        value: T = await host.store.run(self._conversation, False, self._leave, work, args)
         self._has_joined = False
         return value
+
+    def _leave(self, tx: Transaction, work: Callable[..., Any], args: tuple[Any, ...]) -> Any:
+        turn_line.step_out(tx, self._conversation, self.token, self._answered, self._host.terms())
+        return work(tx, *args)
 
     def give_up(self) -> None:
         """Call this when the turn ends, however it does."""
@@ -101,7 +102,8 @@ class Place:
                 host.owed.add(conversation, *leaving)
             else:
                 host.store.submit(conversation, False, *leaving)
-        self._ended.set()
+        for signal in self._ended:
+            signal.set()
 
     async def _wait_for_neighbour(self, ahead: list[str]) -> bool:
         """Wait for the nearest turn ahead that this store handle serves, if there is one."""
@@ -109,8 +111,10 @@ class Place:
         other = next((place for place in found if place and place._holder == self._holder), None)
         if other is None:
             return False
-        ended = other._ended.wait()
-        while not (await asyncio.wait([ended], timeout=CHECK_SECONDS))[0]:
+        other._ended.append(signal := Signal())
+        ended = signal.wait()
+        while other.token in _here:
+            await asyncio.wait([ended], timeout=CHECK_SECONDS)
             if other._process != self._process or not other._loop.is_running():
                 other.give_up()
         return True

@@ -31,6 +31,7 @@ class Verdict(NamedTuple):
         "unattended",  # it needs approval, and comes from code, which cannot wait
         "busy",  # another process runs this entry, of the same session and tool
         "overtaken",  # its turn has lost its place in the session's line
+        "beside",  # another process runs this entry, of the same lone call
         "stale",  # the history has changed
         "closed",  # its transaction has ended
     ]
@@ -68,6 +69,8 @@ def claim(tx: Transaction, new: Entry, terms: Terms) -> Verdict:
     unattached = first is None and approval is None
     if first is None and terms.holds:
         first = _identical(tx, new, terms)
+        if first is None and terms.may_be_retry and (twin := _running_elsewhere(tx, new)):
+            return Verdict("beside", seen(tx, twin, terms.now))
     if first is not None and first.state != "cleared":
         return _repeat(tx, new, first, terms)
     if new.declared and new.session and (other := _blocker(tx, new, terms)):
@@ -142,9 +145,10 @@ def _is_heard(tx: Transaction, entry: Entry, terms: Terms) -> bool:
 def _identical(tx: Transaction, new: Entry, terms: Terms) -> Entry | None:
     key = same_call_key(new.conversation, new.tool, new.fingerprint)
     strict = new.declared and new.session
-    overlapped = terms.overlapped.get(key) if strict and terms.overlapped else None
-    if overlapped and overlapped not in terms.answered and (entry := tx.get(Entry, overlapped)):
-        return _answering(tx, entry)
+    if strict and terms.place and terms.has_waited:
+        id = turn_line.overlapped(tx, new.conversation, terms.place, key)
+        if id and id not in terms.answered and (entry := tx.get(Entry, id)):
+            return _answering(tx, entry)
     if not (entries := tx.find(Entry, "same_call", key)):
         return None
     holding = (
@@ -154,6 +158,11 @@ def _identical(tx: Transaction, new: Entry, terms: Terms) -> Entry | None:
         and (not _is_heard(tx, entry, terms) if strict else _went_unheard(tx, entry, terms))
     )
     return min(holding, key=lambda e: (e.state == "cleared", e.created_at), default=None)
+
+
+def _running_elsewhere(tx: Transaction, new: Entry) -> Entry | None:
+    twins = tx.find(Entry, "same_call", same_call_key(new.conversation, new.tool, new.fingerprint))
+    return next((e for e in twins if e.state == "running" and e.holder != new.holder), None)
 
 
 def _blocker(tx: Transaction, new: Entry, terms: Terms) -> Entry | None:

@@ -4,7 +4,7 @@ Each function is one atomic step, the same on every back end. The ids and digest
 stored, so they must not change between releases.
 """
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator
 from copy import copy
 from dataclasses import dataclass
 from hashlib import blake2b
@@ -55,6 +55,8 @@ class Terms:
     idempotent: bool = False
     holds: bool = True
     """Earlier calls with an outcome that nobody got hold this one."""
+    may_be_retry: bool = False
+    """It is a lone call, whose caller may just have left the same call in another process."""
     answered: Collection[str] = ()
     """Entries whose outcome the same turn already carries."""
     approval_life: float | None = None
@@ -63,8 +65,8 @@ class Terms:
     """The entries that an approval's predicate was shown."""
     place: str | None = None
     """Its turn's, in the session's line."""
-    overlapped: Mapping[str, str] | None = None
-    """Writes whose outcome was delivered only after its turn had arrived, by `same_call_key`."""
+    has_waited: bool = False
+    """Its turn has waited in that line."""
 
 
 def state_of(tx: Transaction, entry: Entry, now: float) -> EntryState:

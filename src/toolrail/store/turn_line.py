@@ -1,10 +1,12 @@
 """Rules for the line in which a session's turns wait to write. The first in it is the one that may.
 
 Its place is a lease, so that a replica that has died or stalled does not hold the session up.
+A line has `places` (token: number, holder), the last number `issued`, the time `until` which the
+first place holds, and the writes `told` while others waited (`same_call_key`: id, last number).
 """
 
 from collections.abc import Collection
-from typing import Any, NamedTuple
+from typing import Any
 
 from toolrail.core.errors import StoreError
 from toolrail.store.base import Transaction
@@ -14,33 +16,28 @@ from toolrail.store.sessions import touch
 
 LEASE_SECONDS = 10.0
 LONGEST_LINE = 1000
+"""In memory, where a long line is not written out at each change, it may be ten times this."""
 
 
-class Standing(NamedTuple):
-    ahead: list[str]
-    overlapped: dict[str, str]
-    """Once it is first: the writes that were answered while it waited, by their `same_call_key`."""
-
-
-FIRST = Standing([], {})
-
-
-def join(tx: Transaction, conversation: str, token: str, holder: str, terms: Terms) -> Standing:
+def join(tx: Transaction, conversation: str, token: str, holder: str, terms: Terms) -> list[str]:
+    """Returns the tokens of the turns ahead."""
     session = touch(tx, conversation, terms.now, terms.retention)
     line = session.line
     if line is None:
-        session.line = _renewed({"issued": 0, "places": {token: [0, holder]}, "told": []}, terms)
+        session.line = {"issued": 0, "places": {token: [0, holder]}, "told": {}}
+        _renew(session.line, terms)
         tx.put(session)
-        return FIRST
-    if len(line["places"]) >= LONGEST_LINE:
-        raise StoreError(f"{LONGEST_LINE} turns of one session are waiting to write already.")
+        return []
+    if len(line["places"]) >= LONGEST_LINE * (1 if terms.shared else 10):
+        raise StoreError("Too many turns of one session are waiting to write already.")
     line["issued"] += 1
     line["places"][token] = [line["issued"], holder]
     tx.put(session)
-    return standing(tx, conversation, token, terms)
+    return ahead(tx, conversation, token, terms)
 
 
-def standing(tx: Transaction, conversation: str, token: str, terms: Terms) -> Standing:
+def ahead(tx: Transaction, conversation: str, token: str, terms: Terms) -> list[str]:
+    """Drops those at the front whose holder has died, or whose lease has lapsed."""
     session = tx.get(SessionRecord, conversation)
     line = session and session.line
     if session is None or not line or token not in line["places"]:
@@ -49,12 +46,21 @@ def standing(tx: Transaction, conversation: str, token: str, terms: Terms) -> St
     while (first := next(iter(places))) != token:
         if (not terms.shared or terms.now <= line["until"]) and tx.is_alive(places[first][1]):
             tokens = list(places)
-            return Standing(tokens[: tokens.index(token)], {})
+            return tokens[: tokens.index(token)]
         del places[first]
-        _renewed(line, terms)
+        _renew(line, terms)
         tx.put(session)
-    number = places[token][0]
-    return Standing([], {key: id for key, id, issued in line["told"] if number <= issued})
+    return []
+
+
+def overlapped(tx: Transaction, conversation: str, token: str, same_call: str) -> str | None:
+    """The id of the same write, if its outcome was told only after this turn had arrived."""
+    session = tx.get(SessionRecord, conversation)
+    line = session and session.line
+    if not line or same_call not in line["told"] or token not in line["places"]:
+        return None
+    id, issued = line["told"][same_call]
+    return str(id) if line["places"][token][0] <= issued else None
 
 
 def is_first(tx: Transaction, conversation: str, token: str) -> bool:
@@ -65,7 +71,7 @@ def is_first(tx: Transaction, conversation: str, token: str) -> bool:
 def renew(tx: Transaction, conversation: str, token: str, terms: Terms) -> None:
     session = tx.get(SessionRecord, conversation)
     if session and session.line and next(iter(session.line["places"])) == token:
-        _renewed(session.line, terms)
+        _renew(session.line, terms)
         tx.put(session)
 
 
@@ -82,17 +88,18 @@ def step_out(
     if not places:
         session.line = None
     else:
-        oldest = next(iter(places.values()))[0]
-        line["told"] = [each for each in line["told"] if oldest <= each[2]]
+        oldest, told = next(iter(places.values()))[0], line["told"]
+        while told and told[key := next(iter(told))][1] < oldest:
+            del told[key]
         for id in answered:
             if entry := tx.get(Entry, id):
                 key = same_call_key(conversation, entry.tool, entry.fingerprint)
-                line["told"].append([key, id, line["issued"]])
+                told.pop(key, None)
+                told[key] = [id, line["issued"]]
         if was_first:
-            _renewed(line, terms)
+            _renew(line, terms)
     tx.put(session)
 
 
-def _renewed(line: dict[str, Any], terms: Terms) -> dict[str, Any]:
+def _renew(line: dict[str, Any], terms: Terms) -> None:
     line["until"] = terms.now + LEASE_SECONDS
-    return line

@@ -154,7 +154,7 @@ class Link:
     def _exchange(self, batch: list[_Request]) -> None:
         owed = list(self._owed)
         first = owed + self._renewals()
-        requests = [first] if first else []
+        requests: list[Sequence[Op]] = [first] if first else []
         requests += [request.ops for request in batch]
         try:
             replicas, answers = self._server.exchange(self._name, requests)

@@ -1,7 +1,10 @@
 """The connection to Redis, and the one script that toolrail runs there."""
 
+import hashlib
 import json
+import math
 import re
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from importlib.resources import files
@@ -11,16 +14,20 @@ from urllib.parse import parse_qsl, urlencode, urlsplit
 import redis
 from jiter import from_json
 from redis.backoff import NoBackoff
+from redis.exceptions import NoScriptError
 from redis.retry import Retry
 
 from toolrail.core.errors import DefinitionError
 from toolrail.store.redis.link import Op
 
 TIMEOUT_SECONDS = 1.0
+QUIET_SECONDS = 0.005
+"""A connection that has been quiet for longer is checked before it is used."""
 LEASE_SECONDS = 5.0
 """How long a slot, a lock or a replica's name outlasts its last renewal, on the server's clock."""
 _PARTS = ("prelude", "limits", "breaker", "budget", "cache", "main")
 SCRIPT = "\n".join(files(__package__).joinpath(f"{part}.lua").read_text() for part in _PARTS)
+_DIGEST = hashlib.sha1(SCRIPT.encode(), usedforsecurity=False).hexdigest()
 
 
 class Server:
@@ -49,18 +56,19 @@ class Server:
         self._prefix = f"{prefix}|"
         self._url = f"{address}?{urlencode(options)}"
         self.forget()
-        self._client.connection_pool.make_connection()  # which refuses an unknown option
 
     def forget(self) -> None:
-        """Start with a new client, as a forked child must."""
-        self._client = redis.Redis.from_url(
+        """Start with a new connection, as a forked child must. It connects at first use."""
+        pool = redis.ConnectionPool.from_url(
             self._url,
             protocol=2,
             socket_timeout=TIMEOUT_SECONDS,
             socket_connect_timeout=TIMEOUT_SECONDS,
             retry=Retry(NoBackoff(), 0),  # sent twice, a refund would be paid twice
         )
-        self._script = self._client.register_script(SCRIPT)
+        # The client's own calls take more than twice the time of these.
+        self._connection: Any = pool.make_connection()
+        self._heard_at = math.inf
 
     def exchange(
         self, replica: str, requests: Sequence[Sequence[Op]]
@@ -77,7 +85,7 @@ class Server:
             return len(blobs)
 
         text = json.dumps(requests, default=set_aside, check_circular=False)
-        reply, *values = self._script(args=[self._prefix, replica, LEASE_SECONDS, text, *blobs])
+        reply, *values = self._run(self._prefix, replica, LEASE_SECONDS, text, *blobs)
         replicas, *answers = from_json(reply)
         if values:
             for each in answers:
@@ -86,4 +94,24 @@ class Server:
         return replicas, answers
 
     def close(self) -> None:
-        self._client.connection_pool.disconnect()
+        self._connection.disconnect()
+
+    def _run(self, *arguments: object) -> Any:
+        connection = self._connection
+        if time.monotonic() > self._heard_at + QUIET_SECONDS:
+            try:
+                connection.can_read()
+            except redis.ConnectionError:  # the server has restarted, which is no outage
+                connection.disconnect()
+        self._heard_at = math.inf
+        try:
+            connection.send_command("EVALSHA", _DIGEST, 0, *arguments)
+            reply = connection.read_response()
+        except NoScriptError:
+            connection.send_command("EVAL", SCRIPT, 0, *arguments)
+            reply = connection.read_response()
+        except redis.ResponseError:  # after a failover, its name may lead to another server
+            connection.disconnect()
+            raise
+        self._heard_at = time.monotonic()
+        return reply
