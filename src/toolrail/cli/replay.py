@@ -68,7 +68,8 @@ def replay(
 
 
 def _read_only(options: dict[str, Any]) -> None:
-    options.update(store=None, policies=[*options.get("policies", ()), _hold_back_writes])
+    policies = [*options.get("policies", ()), _hold_back_writes]
+    options.update(store=None, redis=None, policies=policies)
 
 
 async def _hold_back_writes(call: Call, proceed: Handler) -> Result:
