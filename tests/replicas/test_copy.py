@@ -63,9 +63,12 @@ def test_tables_are_discovered_and_an_older_source_is_left_as_it_was(
 ):
     step = ["CREATE TABLE toolrail_new (n BIGINT, x DOUBLE PRECISION)"]
     monkeypatch.setitem(migrations.MIGRATIONS, max(migrations.MIGRATIONS) + 1, step)
-    counts = json.loads(copy(file_of(source), postgres_url, "--json").output)
+    done = copy(file_of(source), postgres_url, "--json")
+    assert done.exit_code == 0, done.output
+    counts = json.loads(done.stdout)
     assert {*counts, "toolrail_migrations"} == set(tables_of(postgres_url))
     assert (counts["toolrail_new"], counts["toolrail_approvals"]) == (0, 1)
+    assert min(counts["toolrail_records"], counts["toolrail_tallies"]) > 0
     with connect(source) as connection:
         assert not connection.execute("PRAGMA table_info(toolrail_new)").fetchall()
 

@@ -95,7 +95,7 @@ class SharedMeter(Step):
         return [
             Account(
                 book.scope,
-                book.limit - round(float(whole)) * UNITS - int(part),
+                book.limit - round(float(whole)) * UNITS - round(float(part)),
                 book.period and now + max(life, 1) / 1000,
             )
             for book, (_, whole, part, life, _) in zip(self.books, balances, strict=True)

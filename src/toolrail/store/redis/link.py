@@ -117,8 +117,9 @@ class Link:
             return True
 
     def _start(self) -> None:
-        self._thread = threading.Thread(target=self._serve, name="toolrail-redis", daemon=True)
-        self._thread.start()
+        thread = threading.Thread(target=self._serve, name="toolrail-redis", daemon=True)
+        thread.start()
+        self._thread = thread
 
     def _owe(self, request: _Request) -> None:
         # Bounded by the tools, and by the calls that were running when Redis failed.
