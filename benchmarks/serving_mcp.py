@@ -2,8 +2,8 @@
 
     python benchmarks/serving_mcp.py [ROUNDS]
 
-The figure is the server's CPU time, with 16 calls in flight. toolrail checks a token, and records
-every call in SQLite; the peers do neither. Over HTTP all run on uvloop and httptools.
+The figure is the server's CPU time, with 16 calls in flight. toolrail checks a token and keeps
+its records in SQLite; the peers do neither. Over HTTP all run on uvloop and httptools.
 Exits 1 if a target is missed.
 """
 

@@ -8,8 +8,14 @@ from typing import Any
 
 import click
 
-from toolrail.cli.serve import DEFAULT_STORE
-from toolrail.cli.sources import MCP, SourceError, base_url_option, open_sources, sources_argument
+from toolrail.cli.sources import (
+    DEFAULT_STORE,
+    MCP,
+    SourceError,
+    base_url_option,
+    open_sources,
+    sources_argument,
+)
 from toolrail.core.errors import DefinitionError
 from toolrail.store.sql.sqlite import path_of
 
