@@ -77,7 +77,7 @@ class Loop:
         if earlier is not None and not earlier.ended:
             await self._conversation.recover(earlier)
             self._conversation.close()
-        progress.unconfirmed = earlier and earlier.unconfirmed
+        progress.unconfirmed = earlier.unconfirmed if earlier else None
         in_full = prompt
         if agent.rewriter is not None and window.exchanges:
             in_full = await self._rewritten(agent.rewriter, prompt)

@@ -12,6 +12,8 @@ SETTLES_AT = 0.7
 """Of the room. Making more than is needed keeps the prompt cache warm for a while."""
 RECENT = 0.25
 """The share of the room in which the latest results stay whole."""
+LEAST_BYTES = 200
+"""No round shrinks to less."""
 KEY_RESULTS = 10
 LEFT_OUT_LINES = 20
 
@@ -92,12 +94,19 @@ class Window:
         return self.exchanges[:end]
 
     async def _make_room(self, old: list[Exchange], goal: int) -> None:
-        for exchange in old:
+        for exchange in old[self._bound_to_go(old, goal) :]:
             if self.size > goal and exchange.kind == "round" and not exchange.shrunk:
                 await self._shrink(exchange, SHRUNK_CHARACTERS)
                 exchange.shrunk = True
         if self.size > goal:
             self._drop(old, goal)
+
+    def _bound_to_go(self, old: list[Exchange], goal: int) -> int:
+        """How many of the oldest will be dropped however much the others shrink."""
+        for position in reversed(range(len(old))):
+            if (goal := goal - min(old[position].size, LEAST_BYTES)) < 0:
+                return position
+        return 0
 
     async def _shrink(self, exchange: Exchange, characters: int) -> None:
         layout = self.layout
