@@ -43,6 +43,7 @@ LEXICAL_GRID = {
 HYBRID_GRID = {
     "PURPOSE_SHARE": [0, 0.3],
     "WORDS_WEIGHT": [0.4, 0.55, 0.7],
+    "SHARPNESS": [1, 1.4],
     "CLAUSE_SHARE": [0.5, 0.65, 0.8],
 }
 
@@ -75,28 +76,32 @@ def seconds(work: Callable[..., object], *args: Any) -> float:
     return time.process_time() - start
 
 
-def peer() -> Callable[[str], object]:
+def peers() -> dict[str, Callable[[str], object]]:
     """bm25s over the same text, with identifiers split and the same stemmer."""
     options = {"stopwords": "en", "stemmer": Stemmer.Stemmer("english"), "show_progress": False}
     texts = [" ".join(describe(*row.values())) for row in rows("tools")]
-    index = bm25s.BM25()
-    index.index(bm25s.tokenize(list(map(spelled_out, texts)), **options), show_progress=False)
+    index, other = bm25s.BM25(), bm25s.BM25()  # so that neither warms the CPU's cache for the other
+    for each in (index, other):
+        each.index(bm25s.tokenize(list(map(spelled_out, texts)), **options), show_progress=False)
     words = re.compile(r"\w\w+")
     stem, stop = options["stemmer"].stemWords, frozenset(bm25s.stopwords.STOPWORDS_EN)
 
-    def search(query: str) -> object:
-        # Its own tokenize() sets up a vocabulary on each call, so this is the quicker way.
-        tokens = stem([word for word in words.findall(query.lower()) if word not in stop])
-        return index.retrieve([tokens], k=10, show_progress=False)
+    def as_documented(query: str) -> object:
+        return index.retrieve(bm25s.tokenize(query, **options), k=10, show_progress=False)
 
-    return search
+    def trimmed(query: str) -> object:
+        """Its tokenize() sets up a vocabulary on each call, which this leaves out."""
+        tokens = stem([word for word in words.findall(query.lower()) if word not in stop])
+        return other.retrieve([tokens], k=10, show_progress=False)
+
+    return {"bm25s": as_documented, "bm25s_trimmed": trimmed}
 
 
 def speed() -> dict[str, Any]:
     """In the first pass every word is new to our caches."""
     engine = engine_of()
     report: dict[str, Any] = {"index_seconds": round(seconds(engine.search, ""), 2)}
-    searches = {"toolrail": engine.search, "bm25s": peer()}
+    searches = {"toolrail": engine.search, **peers()}
     for name in ("first_pass_us", "second_pass_us"):
         times = [[seconds(s, row["query"]) for s in searches.values()] for row in rows("routing")]
         report[name] = {
@@ -118,7 +123,7 @@ async def conversations() -> dict[str, Any]:
         "after_another_subject": lambda n: [queries[n - 1]["query"], queries[n]["query"]],
     }.items():
         shown = [(await session.select(messages(n))).names for n in range(len(queries))]
-        report[name] = recall([set(q["expect"]) <= set(s) for q, s in zip(queries, shown)])  # noqa: B905
+        report[name] = recall([set(q["expect"]) <= set(shown[n]) for n, q in enumerate(queries)])
     selection = await session.select(queries[0]["query"])
     rounds = [seconds(selection.schemas, "openai-chat") for _ in range(200)]
     return report | {"schemas_each_round_us": round(statistics.median(rounds) * 1e6)}

@@ -15,10 +15,12 @@ Matrix = NDArray[np.float32]
 
 PURPOSE_SHARE = 0.3
 """Of a tool's vector, from its name and description alone, which long parameters would drown."""
-WORDS_WEIGHT = 0.55
+WORDS_WEIGHT = 0.7
 """What the best match by words adds to a cosine."""
 WEAK_MATCH = 2 * UNIT
-"""A best match by words that scores this little adds only half of that."""
+"""A best match by words that scores this little counts as half a match."""
+SHARPNESS = 1.4
+"""Above 1, so that a few words shared by chance add little."""
 CLAUSE_SHARE = 0.65
 TEXT_CHARACTERS = 2000
 BATCH = 64
@@ -44,7 +46,8 @@ class Meanings:
         words = np.array([np.frombuffer(row, np.uint32) for row in lexical], np.float32)
         if among is not None:
             cosines, words = cosines[:, among], words[:, among]
-        fused = cosines + WORDS_WEIGHT * words / (words.max(axis=1, keepdims=True) + WEAK_MATCH)
+        words /= words.max(axis=1, keepdims=True) + WEAK_MATCH
+        fused = cosines + WORDS_WEIGHT * words**SHARPNESS
         scores, parts = fused[0], fused[1:]
         if len(parts):
             peaks = np.maximum(parts.max(axis=1, keepdims=True), _TINY)

@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 
 from toolrail.routing.synonyms import kinds_of_values
-from toolrail.routing.words import WORDS_KEPT, terms
+from toolrail.routing.words import WORDS_KEPT, plain_term, terms
 
 MOST_CLAUSES = 12
 LONGEST_KEPT = 80
@@ -43,14 +43,15 @@ def clauses(text: str) -> list[Clause]:
 def _read(word: str) -> tuple[tuple[str, ...], bool]:
     """Its terms, and whether a clause ends with it."""
     bare = word.strip("`'\"(),.?!;:")
-    if bare.lower() in _JOINERS:
+    lower, ends = bare.lower(), word[-1] in ".?!;"
+    if lower in _JOINERS:
         return (), True
-    found = terms(word)
-    if not (bare.isalpha() and bare[1:].islower()):
-        found += kinds_of_values(word)
-        if len(bare) <= LONGEST_KEPT and _IDENTIFIER.fullmatch(bare):
-            found.append(NAME_MARK + bare)
-    return tuple(found), word[-1] in ".?!;"
+    if bare.isascii() and bare.isalpha() and bare[1:].islower():
+        return plain_term(lower), ends
+    found = terms(word) + kinds_of_values(word)
+    if len(bare) <= LONGEST_KEPT and _IDENTIFIER.fullmatch(bare):
+        found.append(NAME_MARK + bare)
+    return tuple(found), ends
 
 
 _remembered = lru_cache(WORDS_KEPT)(_read)

@@ -1,6 +1,7 @@
 """Text as search terms: identifiers split, English stemmed, Chinese and Japanese in pairs."""
 
 import re
+import threading
 import unicodedata
 from functools import lru_cache
 from itertools import chain
@@ -35,6 +36,16 @@ want like help tell know let us hi hello hey thanks thank kindly
 STOP_WORDS = frozenset(_COMMON.split()) | frozenset("的了吗呢吧啊请我你是在和那这个一下帮")
 
 
+class _Stemmers(threading.local):
+    """A stemmer holds its word, so threads cannot share one."""
+
+    def __init__(self) -> None:
+        self.english = Stemmer("english", 0)
+
+
+_stemmers = _Stemmers()
+
+
 def terms(text: str) -> list[str]:
     """In order, with repeats. The commonest words are left out."""
     if text.isascii():
@@ -43,6 +54,11 @@ def terms(text: str) -> list[str]:
     for unspaced, word in _RUN.findall(unicodedata.normalize("NFKC", text)):
         found += _of_word(word) if word else _of_unspaced(unspaced)
     return found
+
+
+def plain_term(word: str) -> tuple[str, ...]:
+    """The same as `terms`, and quicker, for one English word in lower case."""
+    return () if word in STOP_WORDS or not 1 < len(word) <= LONGEST_WORD else (_stem(word),)
 
 
 def shortened(text: str) -> str:
@@ -86,8 +102,7 @@ def _stems(word: str) -> tuple[str, ...]:
 def _stem(word: str) -> str:
     if not (word.isascii() and word.isalpha()):
         return word
-    # A stemmer holds its word, so threads cannot share one. It is quick to make.
-    return str(Stemmer("english", 0).stemWord(word))
+    return str(_stemmers.english.stemWord(word))
 
 
 def _of_unspaced(run: str) -> list[str]:
