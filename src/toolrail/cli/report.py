@@ -41,7 +41,8 @@ def report(
 
 def lines(overview: Json) -> Iterator[str]:
     if not overview["tools"] and not overview["runs"]["turns"]:
-        yield "No calls have been recorded" + (" in that time." if overview["since"] else ".")
+        is_bounded = overview["since"] or overview["until"]
+        yield "No calls have been recorded" + (" in that time." if is_bounded else ".")
         return
     head = ("tool", "calls", "ok", "p50", "p95", "p99", "retries", "cost", "cited", "errors")
     yield from table(head, _rows(overview["tools"]), range(1, 9))
@@ -85,9 +86,10 @@ def _summary(overview: Json) -> Iterator[str]:
     if overview["breakers"]:
         yield f"Breakers: {_listed(overview['breakers'])}"
     if runs["runs"]:
+        tokens = f"{runs['input_tokens']} tokens in, {runs['output_tokens']} out; "
         yield (
             f"Runs: {runs['runs']}, of {runs['mean_rounds']:.1f} rounds on average; "
-            f"{runs['input_tokens']} tokens in, {runs['output_tokens']} out; "
+            f"{tokens if runs['input_tokens'] else ''}"
             f"{counted(runs['ungrounded_numbers'], 'number')} from no result"
         )
     if runs["stream_failures"]:

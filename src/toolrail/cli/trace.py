@@ -114,7 +114,7 @@ def _about(call: Json) -> Iterator[str]:
     for notice in call["notices"]:
         if exception := notice["details"].get("exception"):
             place = "".join(f" at {frame}" for frame in notice["details"]["frames"][-1:])
-            yield f"raised {one_line(exception.strip())}{place}"
+            yield f"raised {one_line(exception)}{place}"
     if error := call["error"]:
         yield f"stage: {error['stage']}; at fault: {error['fault']}"
         yield one_line(" ".join(error["message"].split()), 400)

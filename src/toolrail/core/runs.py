@@ -1,6 +1,7 @@
 """A run: one request to a model, with all its rounds and calls under one trace id."""
 
 import os
+import random
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
@@ -14,12 +15,20 @@ OPEN_RUNS = 1000
 IDLE_SECONDS = 15 * 60
 MOST_ROUNDS = 200
 
+_chance = random.Random()  # our own, which no program seeds, and which makes no system call
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_chance.seed)
+
+
+def new_trace_id() -> str:
+    return f"{_chance.getrandbits(128):032x}"
+
 
 class Run:
     """Make one with `Session.trace`. Nothing here waits, and with no listener little is done."""
 
     def __init__(self, origin: "Origin", id: str | None = None, declared: bool = True) -> None:
-        self.id = id or os.urandom(16).hex()
+        self.id = id or new_trace_id()
         """The trace id."""
         self.declared = declared
         """Its owner ends it. Otherwise the first turn without a call does."""

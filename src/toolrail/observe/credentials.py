@@ -28,13 +28,13 @@ _BY_LOOK = re.compile(
     r"|\b[Bb]earer ((?=[A-Za-z]{0,40}[-\d._~+/=])[-\w.~+/=]{8,})"
     r"|\bBasic ((?=[A-Z]?[a-z]{0,40}[A-Z\d+/=][a-z]{0,40}[A-Z\d+/=])[A-Za-z\d+/=]{12,})"
     r"|(?<![A-Za-z\d])((?:sk-|[sr]k_(?:live|test)_|whsec_|gh[pousr]_|github_pat_|glpat-|hf_|npm_"
-    r"|xox[abeprs]-|AIza|ya29\.)[-\w]{16,}|A[KS]IA[A-Z\d]{16}|eyJ[-\w]{8,}\.[-\w.]{8,})"
+    r"|xox[abeprs]-|AIza|ya29\.)[-\w]{16,}|A[KS]IA[A-Z\d]{16}|eyJ[-\w]{8,500}\.[-\w.]{8,})"
 )
 _HINTS = (
     *("pass", "pwd", "secret", "credential", "authorization", "cookie", "cvv", "cvc", "key"),
     *("card", "token", "://", "bearer ", "basic ", "sk-", "k_live_", "k_test_", "whsec_", "ghp_"),
     *("gho_", "ghu_", "ghs_", "ghr_", "github_pat_", "glpat-", "hf_", "npm_", "xox", "aiza"),
-    *("ya29.", "akia", "asia", "eyj", "\\u00"),
+    *("ya29.", "akia", "asia", "eyj", "\\u"),
 )
 
 

@@ -3,17 +3,17 @@
 import json
 import math
 import traceback
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from jiter import from_json
 
 from toolrail.core.call import Call
 from toolrail.core.result import Failure, Json, Result
-from toolrail.observe import credentials
-from toolrail.observe.redaction import Redactor, Withheld
+from toolrail.observe.fields import Fields
+from toolrail.observe.redaction import Redactor, Withheld, withheld
 from toolrail.observe.series import Series
 from toolrail.observe.tally import UNKNOWN, Tally
+from toolrail.policies.shape import READS_BACK
 from toolrail.results import paths
 from toolrail.results.encode import encode
 from toolrail.runners.http.secrets import MASK
@@ -79,7 +79,7 @@ def blame(code: str) -> str:
 
 
 class Finished(NamedTuple):
-    """All that a record needs, without the call's deps or its result's value."""
+    """All that a record needs, without the call and its deps."""
 
     series: Series
     trace_id: str | None
@@ -102,7 +102,8 @@ class Finished(NamedTuple):
     private: tuple[str, ...]
     secrets: tuple[tuple[str, Any], ...]
     content: str
-    hidden: Any
+    value: Any
+    """Only if it may hold a secret that the content lacks, or does not name."""
     error: Failure | None
     repairs: tuple[str, ...]
     degraded: bool
@@ -123,6 +124,8 @@ def snapshot(
         sent = None
     elif sent is not None and type(sent) is not str:
         sent = _as_text(sent)
+    fields = series.fields
+    holds_more = fields.hidden or (fields.secret and '"summary":' in result.content)
     if call.debug:
         marks = tuple(mark for mark in marks if mark[1] in _PLAIN_KINDS)
     return Finished(
@@ -147,7 +150,7 @@ def snapshot(
         call.private,
         call.secrets,
         result.content,
-        result.value if series.fields.hidden else None,
+        result.value if holds_more else None,
         result.error,
         result.repairs,
         result.degraded,
@@ -160,6 +163,7 @@ class Masked(NamedTuple):
     """A call after the first pass of redaction, in which its trace has learned its secrets."""
 
     call: Finished
+    fields: Fields
     sent: Any
     arguments: Any
     content: Any
@@ -170,21 +174,24 @@ def mask(call: Finished, redactor: Redactor) -> Masked:
     fields = series.declarations.secrets(series.key, call.parent_id is not None)
     for _, value in call.secrets:
         redactor.learn(value)
-    if call.hidden is not None:
-        _learn_hidden(call.hidden, series.fields.hidden, redactor)
-        call = call._replace(hidden=None)
+    if call.value is not None:
+        _learn_from(call.value, series.fields, redactor)
+        call = call._replace(value=None)
     if call.arguments is not None:
         arguments = redactor.masked(call.arguments, fields, call.private)
     if call.sent is not None:
         sent = redactor.masked(call.sent, fields, unchecked=True)
     content = None if call.error else redactor.masked(call.content, fields)
-    return Masked(call, sent, arguments, content)
+    reads_back = series.tool is not None and READS_BACK in series.tool.policies
+    if reads_back and content is not None and fields.are_named_in(call.arguments or ""):
+        content = withheld(call.content)  # it was asked for a secret field alone
+    return Masked(call, fields, sent, arguments, content)
 
 
 def record_of(masked: Masked, redactor: Redactor, trace_id: str) -> Json:
     call, text = masked.call, redactor.text
     sent, arguments, content = (
-        None if each is None else redactor.written(each) for each in masked[1:]
+        None if each is None else redactor.written(each) for each in masked[2:]
     )
     record: Json = {
         "kind": "call",
@@ -214,20 +221,20 @@ def record_of(masked: Masked, redactor: Redactor, trace_id: str) -> Json:
         "cost": call.cost,
         "attempts": _attempts(call),
         "notices": [
-            {"ms": milliseconds(at - call.began), "kind": kind, **_shown(details, redactor)}
+            {
+                "ms": milliseconds(at - call.began),
+                "kind": kind,
+                **_shown(details, masked.fields, redactor),
+            }
             for at, kind, details in call.marks
         ],
     }
     if error := call.error:
-        # A message about text that could not be read quotes a piece of it, out of context.
-        quotes_secret = call.arguments is None and (
-            isinstance(masked.sent, Withheld)
-            or (error.code == "unparsable" and MASK in (sent or ""))
-        )
+        is_safe = not _may_quote_a_secret(masked, error, sent)
         stage, fault = _stage(call, error)
         record["error"] = {
             "code": error.code,
-            "message": MASK if quotes_secret else text(error.message),
+            "message": redactor.prose(error.message, masked.fields) if is_safe else MASK,
             "fields": [text(field) for field in error.fields],
             "labels": list(dict.fromkeys(map(call.series.fields.label, error.fields))),
             "stage": stage,
@@ -272,16 +279,28 @@ def _as_text(sent: object) -> str:
         return f"({type(sent).__name__} that is not JSON)"
 
 
-def _learn_hidden(value: Any, hidden: Sequence[paths.Steps], redactor: Redactor) -> None:
-    """The content lacks them, but a later error or argument may quote them."""
+def _may_quote_a_secret(masked: Masked, error: Failure, sent: str | None) -> bool:
+    """Such a message has a piece of a value that was never seen whole, or under its name."""
+    if error.code == "invalid_result":
+        steps = ([s for s in path.lower().split(".") if not s.isdigit()] for path in error.fields)
+        return any(masked.fields.is_secret(tuple(s[: n + 1])) for s in steps for n in range(len(s)))
+    return masked.call.arguments is None and (
+        isinstance(masked.sent, Withheld) or (error.code == "unparsable" and MASK in (sent or ""))
+    )
+
+
+def _learn_from(value: Any, fields: Fields, redactor: Redactor) -> None:
+    """A summary, or a later error or argument, may quote a secret or hidden field."""
     try:
-        pending = [from_json(encode(value).encode())]
+        text = encode(value)
+        pending = [from_json(text.encode())]
     except Exception:  # its owner has changed it since
         return
+    redactor.masked(text, fields)
     while pending:
         node = pending.pop()
         if isinstance(node, dict):
-            for steps in hidden:
+            for steps in fields.hidden:
                 for _, found in paths.find(node, steps):
                     # A hidden flag or count is no reason to mask that word or number everywhere.
                     if isinstance(found, str) and len(found) >= 8:
@@ -314,18 +333,19 @@ def _attempts(call: Finished) -> list[Json]:
     return attempts
 
 
-def _shown(details: dict[str, Any], redactor: Redactor) -> Json:
+def _shown(details: dict[str, Any], fields: Fields, redactor: Redactor) -> Json:
     shown: Json = {}
     for name, value in details.items():
         if isinstance(value, BaseException):
-            shown["exception"] = redactor.text("".join(traceback.format_exception_only(value)))
+            words = "".join(traceback.format_exception_only(value)).strip()
+            shown["exception"] = redactor.prose(words, fields)
             frames = traceback.walk_tb(value.__traceback__)
             shown["frames"] = [
                 f"{frame.f_code.co_filename}:{line} in {frame.f_code.co_name}"
                 for frame, line in list(frames)[-FRAMES_KEPT:]
             ]
         elif _is_plain(value) or (isinstance(value, tuple | list) and all(map(_is_plain, value))):
-            shown[name] = MASK if credentials.is_name(name) else redactor.data(value)
+            shown[name] = MASK if fields.is_secret((name.lower(),)) else redactor.data(value)
     return {"details": shown}
 
 

@@ -12,7 +12,7 @@ from toolrail.observe import credentials
 from toolrail.observe.tally import OTHER, Key
 from toolrail.policies.base import container_of
 from toolrail.policies.secret import Secret
-from toolrail.policies.shape import Shape
+from toolrail.policies.shape import READS_BACK, Shape
 from toolrail.policies.undo import undo_name
 from toolrail.results.paths import Steps, split
 
@@ -53,9 +53,9 @@ class Fields:
 
     def label(self, path: str) -> str:
         """A field's path without its list positions, and without any name that a model made up."""
-        steps = [step for step in path.split(".") if not step.isdigit() or step in self.names]
         if path in self.names:
             return path
+        steps = [step for step in path.split(".") if not step.isdigit() or step in self.names]
         known = [step if step in self.names else "*" for step in steps]
         return ".".join(known) if known and known[0] != "*" else OTHER
 
@@ -93,9 +93,9 @@ class Declarations:
         return self._fields[key][1]
 
     def secrets(self, key: Key, is_nested: bool) -> Fields:
-        """A plan, a call made by another, and a misnamed call may hold any tool's arguments."""
+        """A plan, a nested or misnamed call, and a page of a result may hold any tool's."""
         declared = self._declared.get(key)
-        if declared is not None and not is_nested and container_of(declared[0]) is None:
+        if declared is not None and not is_nested and not _relays(declared[0]):
             return self.fields(key)
         everything = self._all()
         if self._of_all is None or self._of_all[0] != everything:
@@ -104,6 +104,10 @@ class Declarations:
 
     def _all(self) -> list[Declared]:
         return list(self._declared.values())
+
+
+def _relays(tool: Tool[..., Any]) -> bool:
+    return container_of(tool) is not None or READS_BACK in tool.policies
 
 
 def _fields_of(declared: Sequence[Declared]) -> Fields:

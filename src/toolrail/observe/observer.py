@@ -89,7 +89,7 @@ class Observer:
 
     async def aclose(self) -> None:
         end_runs(self._open_runs)
-        if not self._totals and not self._is_due():
+        if not self._unflushed and not self._is_due():
             return
         done: Future[None] = Future()
         done.set_running_or_notify_cancel()
@@ -102,6 +102,7 @@ class Observer:
 
         threading.Thread(target=flush, name="toolrail-observer", daemon=True).start()
         await asyncio.wrap_future(done)
+        self._unflushed = False
 
     def finish(self, call: Call, result: Result, began: float | None) -> None:
         series = self._series.get(call.tool)
@@ -259,6 +260,7 @@ class Observer:
         return is_news or bool(counted)
 
     def _publish(self, batch: Batch) -> None:
+        self._unflushed = True
         for key, tally in batch.tallies.items():
             self._totals[key].add(tally)
         for sink in self._sinks:
@@ -284,6 +286,8 @@ class Observer:
         allowance, monotonic = self._allowance(), self._monotonic
         self._traces = Traces(lambda: allowance.take(monotonic()))
         self._pulse, self._busy = Pulse(), False
+        self._unflushed = False
+        """The sinks have been given something since the engine was last closed."""
         self._worker = Worker("toolrail-observer", COLLECT_SECONDS, self._step, self._is_due)
 
 
@@ -308,7 +312,7 @@ _observers: WeakSet[Observer] = WeakSet()
 def _flush_all() -> None:
     for observer in list(_observers):
         end_runs(observer._open_runs)
-        if observer._is_due() or observer._totals:
+        if observer._unflushed or observer._is_due():
             observer.flush()
 
 

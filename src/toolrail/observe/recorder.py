@@ -24,6 +24,9 @@ from toolrail.store.sql.reading import Reading
 WRITE_SECONDS = 0.5
 STEP_SECONDS = 5.0
 """After so long with records, the counts have their turn again."""
+RETRY_SECONDS = 3.0
+PATIENT_SECONDS = 600.0
+"""With nothing new for this long, an outage is waited out only at the next call or flush."""
 TIDY_SECONDS = 10.0
 FLUSH_SECONDS = 20.0
 STEP_ROWS = 64
@@ -63,26 +66,27 @@ class Recorder:
             tallies = self._minutes.setdefault(minute, defaultdict(Tally))
             for key, tally in batch.tallies.items():
                 tallies[key].add(tally)
-            self._given_up = False
+            self._tries_until = time.monotonic() + PATIENT_SECONDS
         self._worker.wake()
         return dropped
 
     def flush(self) -> None:
         self._leave_the_parent()
-        self._write(time.monotonic() + FLUSH_SECONDS, time.monotonic())
-        self._given_up = self._is_due()
+        asked_at = time.monotonic()
+        self._write(asked_at + FLUSH_SECONDS, asked_at)
+        if self._failed_at > asked_at:  # perhaps an engine's last act, so nothing must linger
+            self._tries_until = -math.inf
         self._worker.hurry()
 
     def _is_due(self) -> bool:
         return bool(self._rows or self._minutes or self._counts)
 
     def _step(self) -> None:
-        if not self._given_up:
+        if self._failed_at + RETRY_SECONDS <= time.monotonic() < self._tries_until:
             self._write(time.monotonic() + STEP_SECONDS, math.inf)
 
     def _goes_on(self) -> bool:
-        """A flush that fails may be an engine's last act, after which nothing must linger."""
-        return self._is_due() and not self._given_up
+        return self._is_due() and time.monotonic() < self._tries_until
 
     def _write(self, end: float, asked_at: float) -> None:
         with self._writing:
@@ -179,6 +183,5 @@ class Recorder:
         self._minutes: dict[int, defaultdict[Key, Tally]] = {}
         self._counts: deque[tuple[int, list[Row]]] = deque()
         self._size = self._number = self._fresh = 0
-        self._tidy_at = self._rested_at = self._failed_at = -math.inf
-        self._given_up = False
+        self._tidy_at = self._rested_at = self._failed_at = self._tries_until = -math.inf
         self._worker = Worker("toolrail-recorder", WRITE_SECONDS, self._step, self._goes_on)

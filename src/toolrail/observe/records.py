@@ -1,5 +1,6 @@
 """Questions about what has been recorded. Each answer is JSON data, and already redacted."""
 
+import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,7 +19,7 @@ from toolrail.store.sql.rows import key as indexable
 
 FIXES = 10
 EXAMPLES = 3
-LOOKED_AT = 200
+LOOKED_AT = 1000
 """Of a tool's latest failures, in search of examples."""
 MOST_FOUND = 1000
 TRACE_RECORDS = 5000
@@ -224,14 +225,27 @@ def _fix_first(query: Query, tools: dict[str, Json], period: Period) -> list[Jso
         )
     ]
     fixes = sorted(fixes, key=lambda fix: -fix["count"])[:FIXES]
-    failures: dict[tuple[str, str], list[Json]] = {}
-    for fix in fixes:
-        if (place := (fix["tool"], fix["code"])) not in failures:
-            terms = {"tool": fix["tool"], "code": fix["code"]}
-            failures[place] = _find(query, terms, *period[:2], LOOKED_AT)
-        different: dict[tuple[str, str], Json] = {}
-        for call in failures[place]:
-            if fix["field"] is None or fix["field"] in call["error"]["labels"]:
-                different.setdefault((call["name"], call["error"]["message"]), call)
-        fix["examples"] = list(different.values())[:EXAMPLES]
-    return fixes
+    return [fix | {"examples": _examples(query, fix, period)} for fix in fixes]
+
+
+def _examples(query: Query, fix: Json, period: Period) -> list[Json]:
+    """The latest calls with this mistake that differ in their message."""
+    field = fix["field"]
+    pattern = "%" if field is None else '%"labels":[%"' + re.sub(r"\W", "_", field) + '"%'
+    rows = query(
+        "SELECT record FROM (SELECT record FROM toolrail_records WHERE code = ? AND tool || '' = ? "
+        "AND at >= ? AND at < ? ORDER BY at DESC LIMIT ?) AS latest WHERE record LIKE ? LIMIT 30",
+        (
+            fix["code"],
+            indexable(fix["tool"]),
+            float(period.since),
+            float(period.until),
+            LOOKED_AT,
+            pattern,
+        ),
+    )
+    different: dict[str, Json] = {}
+    for call in (tables.load(text) for (text,) in rows):
+        if field is None or field in call["error"]["labels"]:
+            different.setdefault(call["error"]["message"], call)
+    return list(different.values())[:EXAMPLES]

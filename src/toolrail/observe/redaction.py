@@ -51,6 +51,12 @@ class Redactor:
             return short.sub(MASK, text) if short else text
         return text if text.isascii() else text.encode(errors="replace").decode()
 
+    def prose(self, text: str, fields: Fields) -> str:
+        """Like `text`, for a message that may name a marked field beside its value."""
+        if fields.are_named_in(text):
+            text = credentials.replace(fields.assignment, text, self.learn)
+        return self.text(text)
+
     def masked(
         self, text: str, fields: Fields, private: Collection[str] = (), unchecked: bool = False
     ) -> Any:
@@ -63,9 +69,9 @@ class Redactor:
         if not is_marked and not credentials.may_hold_one(text):
             return _Unread(text)
         data = _parsed(text)
-        if wary and not isinstance(data, dict):
-            self.text(text)  # to learn what can be learned
-            return Withheld(f"[redacted: {len(text)} characters]")
+        if (wary and not isinstance(data, dict)) or (is_marked and data is _NOT_JSON):
+            self.prose(text, fields)  # to learn what can be learned
+            return withheld(text)
         if data is _NOT_JSON:
             return _Unread(text)
         for name in private if isinstance(data, dict) else ():
@@ -135,6 +141,10 @@ class Redactor:
 
 class Withheld(str):
     """Stands for text in which secrets cannot be told from the rest."""
+
+
+def withheld(text: str) -> Withheld:
+    return Withheld(f"[redacted: {len(text)} characters]")
 
 
 class _Unread:

@@ -19,7 +19,7 @@ class Allowance:
     """How many more ordinary calls or runs may be kept in detail."""
 
     def __init__(self, per_minute: float, now: float) -> None:
-        self.left = self._most = max(2 * per_minute, 1) if per_minute else 0
+        self.left = self._most = max(per_minute, 1) if per_minute else 0
         self._per_second, self._at = per_minute / 60, now
 
     def take(self, now: float) -> bool:

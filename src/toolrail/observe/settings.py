@@ -11,7 +11,7 @@ class Recording:
     """Pass as `Engine(record=...)`. Counts cover every call, whatever is set here."""
 
     samples_per_minute: float = 60
-    """Ordinary calls of each tool, and ordinary runs, whose details are kept. Two minutes' worth
+    """Ordinary calls of each tool, and ordinary runs, whose details are kept. A minute's worth
     may come at once. `math.inf` keeps all."""
     slow: float = 1.0
     """Seconds from which a call's details are always kept."""

@@ -65,7 +65,7 @@ def record_row(id: str, record: Json, life: float) -> Row:
         record["kind"],
         *[None if (value := record.get(name)) is None else indexable(value) for name in names],
         error and indexable(error["code"]),
-        error and error["reference"],
+        error and error["reference"] and indexable(error["reference"]),
         dump(record),
     )
 

@@ -6,12 +6,12 @@ word in it to be a secret.
 """
 
 import math
-import os
 from collections import defaultdict
 from collections.abc import Callable
 
 from toolrail.core.events import ModelTurn, RunEnded, RunEvent, RunStarted, ToolsOffered
 from toolrail.core.result import Json
+from toolrail.core.runs import new_trace_id
 from toolrail.observe import details
 from toolrail.observe.details import Finished, Masked, milliseconds
 from toolrail.observe.grounding import Grounding, Source, ground
@@ -61,7 +61,7 @@ class Traces:
             details.add_values(self.tallies[call.series.key], masked, redactor)
         if trace is None:
             if call.keep:
-                self.records.append(details.record_of(masked, redactor, os.urandom(16).hex()))
+                self.records.append(details.record_of(masked, redactor, new_trace_id()))
             return
         trace.calls.append(masked)
         trace.kept |= call.keep
@@ -109,8 +109,10 @@ class Traces:
 
     def _write_calls(self, trace: _Trace) -> None:
         if trace.kept:
-            for masked in trace.calls[trace.written :]:
+            for place, masked in enumerate(trace.calls[trace.written :], trace.written):
                 self.records.append(details.record_of(masked, trace.redactor, trace.id))
+                if masked.call.marks:  # an exception holds all the frames that it passed
+                    trace.calls[place] = masked._replace(call=masked.call._replace(marks=()))
             trace.written = len(trace.calls)
             if trace.said:
                 self.waiting[trace.id] = trace
