@@ -176,7 +176,8 @@ async def test_marks_in_types_and_contracts(tmp_path):
         return 1
 
     (tmp_path / "t.yaml").write_text(
-        "name: written\neffect: read\nhandler: tests.observe.watching:echo\npolicies: {secret: [a]}\n"
+        "name: written\neffect: read\nhandler: tests.observe.watching:echo\n"
+        "policies: {secret: [a]}\n"
         "parameters: {a: {type: string}, b: {type: string, format: password}}"
     )
     watched = Watched(typed, *load(tmp_path / "t.yaml"))

@@ -2,13 +2,13 @@ import pytest
 
 from tests.observe.watching import Watched, answer, flushed, weather
 from tests.support import said
-from toolrail import Caller, Engine, tool
+from toolrail import Agent, Caller, Engine, tool
 from toolrail.builtins import run_plan
 from toolrail.core import runs
 from toolrail.dialects import Usage
 from toolrail.observe import Recording, traces
 from toolrail.policies import Approval
-from toolrail.testing import FakeClock, ScriptedTurn
+from toolrail.testing import FakeClock, ScriptedModel, ScriptedTurn
 
 OSLO = ("weather", {"city": "Oslo"})
 NO_SAMPLE = Recording(samples_per_minute=0)
@@ -42,6 +42,16 @@ async def test_a_run_is_kept_under_one_trace_id(durable_url):
     ]
     assert [span["text"] for span in trace["ungrounded"]] == ["14"]
     assert [each["answer"] for each in engine.records.runs(caller="ada")] == [trace["answer"]]
+
+
+async def test_an_agents_run(sqlite_url):
+    model = ScriptedModel(ScriptedTurn(OSLO, usage=Usage(10, 5)), "Light rain.")
+    async with Engine([weather], sqlite_url) as engine:
+        await Agent(engine, model=model).run("Oslo?")
+    [run] = engine.records.runs()
+    assert (run["request"], run["answer"], run["rounds"]) == ("Oslo?", "Light rain.", 2)
+    first = engine.records.trace(run["trace_id"])["rounds"][0]
+    assert (first["offered"][0]["name"], first["calls"][0]["cited"]) == ("weather", True)
 
 
 async def test_a_plain_loop_is_one_trace_though_its_session_is_opened_anew(sqlite_url):
@@ -164,10 +174,10 @@ async def test_runs_that_never_end_are_bounded(monkeypatch):
 async def test_run_events_reach_only_those_who_ask():
     engine = Engine([weather])
     session = engine.session()
-    with session.events(runs=True) as everything, session.events() as of_calls:
-        with pytest.raises(ZeroDivisionError), session.trace("Oslo?") as run:
-            await session.respond(said(OSLO))
-            run.cost = 1 / 0
+    everything, of_calls = session.events(runs=True), session.events()
+    with everything, of_calls, pytest.raises(ZeroDivisionError), session.trace("Oslo?") as run:
+        await session.respond(said(OSLO))
+        run.cost = 1 / 0
     events = [event async for event in everything]
     names = ["RunStarted", "ModelTurn", "Preparing", "Running", "Done", "RunEnded"]
     assert [type(event).__name__ for event in events] == names

@@ -60,6 +60,22 @@ class Observer:
         _observers.add(self)
         events.observe(self)
 
+    def _start_afresh(self) -> None:
+        self._lock = threading.RLock()  # the collector may finalise a call at any point
+        self._collecting = threading.Lock()
+        self._series: dict[Tool[..., Any] | None, Series] = {}
+        self._all_series: dict[Key, Series] = {}
+        self._runs, self._outcomes = Tally(), Labels()
+        self._queue: deque[tuple[Finished | RunEvent, bool]] = deque()
+        self._queued_size = 0
+        self._totals: defaultdict[Key, Tally] = defaultdict(Tally)
+        allowance, monotonic = self._allowance(), self._monotonic
+        self._traces = Traces(lambda: allowance.take(monotonic()))
+        self._pulse, self._busy = Pulse(), False
+        self._unflushed = False
+        """The sinks have been given something since the engine was last closed."""
+        self._worker = Worker("toolrail-observer", COLLECT_SECONDS, self._step, self._is_due)
+
     def add(self, sink: Sink) -> None:
         self._sinks += (sink,)
 
@@ -273,22 +289,6 @@ class Observer:
 
     def _allowance(self) -> Allowance:
         return Allowance(self._settings.samples_per_minute, self._monotonic())
-
-    def _start_afresh(self) -> None:
-        self._lock = threading.RLock()  # the collector may finalise a call at any point
-        self._collecting = threading.Lock()
-        self._series: dict[Tool[..., Any] | None, Series] = {}
-        self._all_series: dict[Key, Series] = {}
-        self._runs, self._outcomes = Tally(), Labels()
-        self._queue: deque[tuple[Finished | RunEvent, bool]] = deque()
-        self._queued_size = 0
-        self._totals: defaultdict[Key, Tally] = defaultdict(Tally)
-        allowance, monotonic = self._allowance(), self._monotonic
-        self._traces = Traces(lambda: allowance.take(monotonic()))
-        self._pulse, self._busy = Pulse(), False
-        self._unflushed = False
-        """The sinks have been given something since the engine was last closed."""
-        self._worker = Worker("toolrail-observer", COLLECT_SECONDS, self._step, self._is_due)
 
 
 def _is_no_call(call: Call, result: Result, began: float | None) -> bool:

@@ -49,6 +49,17 @@ class Recorder:
         self._store, self._reading, self._clock, self._settings = store, reading, clock, settings
         self._start_afresh()
 
+    def _start_afresh(self) -> None:
+        self._process = os.getpid()
+        self._ids = tables.Ids()
+        self._lock, self._writing = threading.Lock(), threading.Lock()
+        self._rows: deque[Row] = deque()
+        self._minutes: dict[int, defaultdict[Key, Tally]] = {}
+        self._counts: deque[tuple[int, list[Row]]] = deque()
+        self._size = self._number = self._fresh = 0
+        self._tidy_at = self._rested_at = self._failed_at = self._tries_until = -math.inf
+        self._worker = Worker("toolrail-recorder", WRITE_SECONDS, self._step, self._goes_on)
+
     def take(self, batch: Batch) -> int:
         self._leave_the_parent()
         life, dropped = self._settings.keep_details, 0
@@ -128,7 +139,8 @@ class Recorder:
             self._counts.popleft()
 
     def _write_records(self) -> None:
-        rows, size = [], 0
+        rows: list[Row] = []
+        size = 0
         with self._lock:
             for row in self._rows:
                 if len(rows) == STEP_ROWS or size > STEP_CHARACTERS:
@@ -174,14 +186,3 @@ class Recorder:
     def _leave_the_parent(self) -> None:
         if self._process != os.getpid():
             self._start_afresh()
-
-    def _start_afresh(self) -> None:
-        self._process = os.getpid()
-        self._ids = tables.Ids()
-        self._lock, self._writing = threading.Lock(), threading.Lock()
-        self._rows: deque[Row] = deque()
-        self._minutes: dict[int, defaultdict[Key, Tally]] = {}
-        self._counts: deque[tuple[int, list[Row]]] = deque()
-        self._size = self._number = self._fresh = 0
-        self._tidy_at = self._rested_at = self._failed_at = self._tries_until = -math.inf
-        self._worker = Worker("toolrail-recorder", WRITE_SECONDS, self._step, self._goes_on)

@@ -126,7 +126,7 @@ class Traces:
         if not (event.rounds or trace.calls or trace.request or event.answer):
             trace.kept = False  # tools were listed, and nothing came of it
         else:
-            trace.kept |= event.outcome == "error"
+            trace.kept |= event.outcome not in ("answered", "unfinished")
         answer = event.answer and trace.redactor.text(event.answer)
         grounding = self._ground(trace, answer) if answer and trace.calls else None
         if trace.kept:
@@ -174,9 +174,8 @@ def _head(kind: str, event: RunEvent, seconds: float = 0) -> Json:
 
 def _record_of(event: RunEvent, redactor: Redactor) -> Json:
     if isinstance(event, RunStarted):
-        return _head("start", event) | redactor.data(
-            {"request": event.request, "model": event.model}
-        )
+        asked: Json = redactor.data({"request": event.request, "model": event.model})
+        return _head("start", event) | asked
     if isinstance(event, ToolsOffered):
         tools = [
             {"name": name, "score": _finite(score), "why": redactor.data(event.why.get(name))}

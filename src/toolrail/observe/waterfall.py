@@ -57,7 +57,8 @@ def _rounds(records: list[Json]) -> list[Json]:
             its["calls"].append(record)
         else:
             its[record["kind"]] = record
-    ordered, offer = [], None
+    ordered: list[Json] = []
+    offer = None
     for place in sorted(rounds):
         its = rounds[place]
         offer = its["offer"] or offer
