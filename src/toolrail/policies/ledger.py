@@ -15,17 +15,17 @@ from toolrail.core import faults
 from toolrail.core.call import Call, Handler, Origin, Policy
 from toolrail.core.errors import StoreError
 from toolrail.core.result import Result
-from toolrail.core.tasks import spawn
 from toolrail.core.tool import Tool
 from toolrail.policies import ledger_answers as answers
 from toolrail.policies.approval import Approval
 from toolrail.policies.base import Host, Stage
+from toolrail.policies.ledger_endings import abandon, outcome_of, record_when_done
 from toolrail.policies.once import Once
 from toolrail.policies.reconcile import Reconcile
 from toolrail.policies.turn_place import POLL_SECONDS, Place
 from toolrail.policies.turn_writes import TurnWrites
 from toolrail.policies.undo import undo_name
-from toolrail.results.masks import Masks, masked
+from toolrail.results.masks import Masks
 from toolrail.results.return_type import ReturnType
 from toolrail.store import claims, ledger
 from toolrail.store.base import Transaction
@@ -169,16 +169,16 @@ class Ledger:
         try:
             result = await proceed(call)
         except BaseException:
-            await self._abandon(call, id, run)
+            await abandon(self._host, call, id, run)
             raise
         if not call.attempts:
-            await self._abandon(call, id, run)
+            await abandon(self._host, call, id, run)
             return result if is_first or not self._tool.writes else answers.unknown(call)
         if writes:
             writes.note(call, fingerprint)
         if verdict.approval is not None and verdict.approval.edited:
             result = answers.with_edit(result, verdict.approval.edited)
-        outcome = _outcome(call, result)
+        outcome = outcome_of(call, result)
         if outcome.state == "failed" and not is_first and self._tool.writes:
             outcome, result = Outcome("unknown"), answers.unknown(call)
         if writes is None and is_first and not self._store.shared and outcome.state != "unknown":
@@ -192,7 +192,7 @@ class Ledger:
             await self._host.owed.ensure(conversation, True, *settling)
         finally:
             for late in call.late:
-                self._record_when_done(call, id, run, late)
+                record_when_done(self._host, call, id, run, late)
         if outcome.state == "unknown" and self._reconcile is not None:
             return await self._after_reconciling(call, id) or result
         return result
@@ -350,43 +350,6 @@ class Ledger:
         result.version = entry.version
         return result
 
-    async def _abandon(self, call: Call, id: str, run: Run) -> None:
-        """The call never started, or its caller has left."""
-        terms, conversation = self._host.terms(), call.origin.conversation
-        ensure = self._host.owed.ensure
-        if not call.attempts or not self._tool.writes:
-            call.entry_id = None
-            await ensure(conversation, False, ledger.release, id, *run, terms)
-            return
-        try:
-            if any(not late.done() for late in call.late):
-                deadline = terms.now + self._tool.timeout
-                await ensure(conversation, False, ledger.lose, (id,), terms, deadline)
-            else:
-                unknown = Outcome("unknown")
-                await ensure(conversation, True, ledger.settle, id, run, unknown, False, terms)
-        finally:
-            for late in call.late:
-                self._record_when_done(call, id, run, late)
-
-    def _record_when_done(
-        self, call: Call, id: str, run: Run, late: asyncio.Future[Result]
-    ) -> None:
-        def record(_: object) -> None:
-            outcome = Outcome("unknown") if late.cancelled() else _outcome(call, late.result())
-            if outcome.state == "failed" and call.attempts > 1:
-                outcome = Outcome("unknown")  # another attempt may have gone through
-            in_flight = any(not other.done() for other in call.late)
-            settling = (ledger.settle, id, run, outcome, in_flight, self._host.terms())
-            conversation = call.origin.conversation
-            self._store.submit(conversation, True, *settling)  # which outlives a closing loop
-            if outcome.state != "unknown":  # and this outlasts an outage
-                ensuring = spawn(self._host.owed.ensure(conversation, False, *settling))
-                self._host.background.keep(ensuring)
-            call.notice("late_result", state=outcome.state)
-
-        late.add_done_callback(record)
-
     def _entry_id(self, call: Call) -> str:
         if call.own_entry_id is None:
             name, key = self._tool.name, call.key or ""
@@ -396,11 +359,6 @@ class Ledger:
     def _sent(self, call: Call) -> str:
         """Where this differs but the meaning does not, the claim sees that by the fingerprint."""
         return ledger.digest(ascii(call.sent).encode())
-
-
-def _outcome(call: Call, result: Result) -> Outcome:
-    """A replay cannot tell what was private, so that is taken out now."""
-    return Outcome.of(masked(result, call.secrets) if call.secrets else result)
 
 
 def _claim(tx: Transaction, new: Entry, terms: Terms, outcome: list[Verdict]) -> Verdict:
