@@ -228,8 +228,24 @@ def test_what_only_looks_like_a_credential_stays(text):
 
 
 def test_a_long_text_is_not_cut_through_a_secret():
-    text = Redactor().text("a " * (LONGEST // 2 - 5) + "sk-zq77A1b2C3d4E5f6G7h8")
-    assert text.endswith("a … [of 20013 characters]")
+    text = Redactor().text("a " * (LONGEST // 2 - 25) + "sk-zq77A1b2C3d4E5f6G7h8" * 5)
+    assert text.endswith("a … [of 20065 characters]")
+
+
+@pytest.mark.parametrize(
+    "data",
+    [[PIN, 1] * 20_000, f"{PIN} " * 20_000, {f"sk-{LONG}": PIN}],
+    ids=["list", "text", "key"],
+)
+async def test_large_arguments_are_cut_and_a_secret_behind_them_is_still_found(data):
+    @tool(policies=[Secret("pin")])
+    async def put(data: object, pin: str):
+        return data
+
+    watched = Watched(put)
+    assert (await watched.engine.call("put", {"data": data, "pin": PIN})).ok
+    assert "zq77" not in watched.everything()
+    assert len(watched.records()[0]["arguments"]) <= LONGEST + 1
 
 
 async def test_the_file_never_holds_the_secret_of_a_read(sqlite_url, tmp_path):

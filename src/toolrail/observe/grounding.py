@@ -1,6 +1,7 @@
 """Matches the values in an answer to the result fields that hold them. It is a heuristic."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from decimal import ROUND_HALF_UP, Context, Decimal
 from typing import Any, NamedTuple, TypedDict
@@ -63,7 +64,11 @@ def ground(answer: str, sources: Sequence[Source], request: str = "") -> Groundi
     for position, source in enumerate(sources):
         echoes = asked.union(numbers.matching(source.arguments))
         given = f"{request}\n{source.arguments}".lower()
+        times: Counter[Any] = Counter()
         for path, value in _leaves(parse(source.content), ""):
+            times[value] += 1
+            if times[value] > SOURCES_KEPT:
+                continue
             spans = list(numbers.matching(value))
             explained.update(spans)
             spans = [span for span in spans if span not in echoes]

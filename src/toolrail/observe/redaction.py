@@ -15,6 +15,7 @@ from toolrail.runners.http.secrets import MASK, SHORTEST, Secrets
 
 LONGEST = 20_000
 """Characters kept of one text. A result as the model reads it fits, by default."""
+ARGUMENTS_READ = 100
 VALUES_KEPT = 500
 LONGEST_VALUE = 4096
 QUOTED_END = 30
@@ -41,10 +42,7 @@ class Redactor:
                 vars(self).pop("_known", None)
 
     def text(self, text: str) -> str:
-        if len(text) > LONGEST:  # without its last word, which may be half of a secret
-            kept = text[: LONGEST - 512] + _LAST_WORD.sub("", text[LONGEST - 512 : LONGEST])
-            return f"{self.text(kept)}… [of {len(text)} characters]"
-        text = credentials.redact(text, self._learn_if_long)
+        text = credentials.redact(_clipped(text), self._learn_if_long)
         if self._values:
             long, short = self._known
             text = long.from_text(text)
@@ -74,6 +72,13 @@ class Redactor:
             return withheld(text)
         if data is _NOT_JSON:
             return _Unread(text)
+        if len(text) > LONGEST:  # each argument has its own room, so that none goes unseen
+            several = isinstance(data, dict) and len(data) <= ARGUMENTS_READ
+            data = (
+                {k: _head(v, [LONGEST]) for k, v in data.items()}
+                if several
+                else _head(data, [LONGEST])
+            )
         for name in private if isinstance(data, dict) else ():
             if name in data:
                 data[name] = self._mask(data[name])
@@ -88,8 +93,11 @@ class Redactor:
             if data is _NOT_JSON:
                 return self.text(masked.text)
             masked = data
-        text = json.dumps(self.data(masked), ensure_ascii=False, separators=(",", ":"))
-        return text if len(text) <= LONGEST else f"{text[:LONGEST]}… [of {len(text)} characters]"
+        masked = _head(masked, [LONGEST])
+        text = _dump(masked)
+        if self._values and self._occur_in(text):
+            text = _dump(self.data(masked))
+        return text if len(text) <= LONGEST else f"{text[:LONGEST]}…"
 
     def data(self, data: Any) -> Any:
         if isinstance(data, str):
@@ -100,18 +108,25 @@ class Redactor:
             return [self.data(item) for item in data]
         return MASK if self._values and str(data) in self._values else data
 
+    def _occur_in(self, text: str) -> bool:
+        short = (_dump(value)[1:-1] for value in self._values if len(value) < SHORTEST)
+        return any(map(text.__contains__, short)) or self._known[0].occur_in(text.encode())
+
     def _mask_fields(self, data: Any, keys: Steps, fields: Fields, wary: bool) -> Any:
         if isinstance(data, list):
             return [self._mask_fields(item, keys, fields, wary) for item in data]
         if isinstance(data, dict):
+            masked = {}
             for key, value in data.items():
                 below = (*keys, *key.lower().split("."))
+                shown = credentials.redact(key[:LONGEST], self._learn_if_long)
                 if fields.is_secret(below) or (wary and key not in fields.names):
-                    data[key] = self._mask(value)
+                    masked[shown] = self._mask(value)
                 else:
-                    data[key] = self._mask_fields(value, below, fields, wary)
-        elif isinstance(data, str):
-            data = data[: 2 * LONGEST]
+                    masked[shown] = self._mask_fields(value, below, fields, wary)
+            return masked
+        if isinstance(data, str):
+            data = _clipped(data)
             if fields.are_named_in(data):
                 if isinstance(inner := _parsed(data), dict | list):
                     return json.dumps(self._mask_fields(inner, keys, fields, wary))
@@ -150,6 +165,34 @@ def withheld(text: str) -> Withheld:
 class _Unread:
     def __init__(self, text: str) -> None:
         self.text = text
+
+
+def _clipped(text: str) -> str:
+    """Without its last word, which may be half of a secret."""
+    if len(text) <= LONGEST:
+        return text
+    end = LONGEST - 40
+    kept = text[: end - 512] + _LAST_WORD.sub("", text[end - 512 : end])
+    return f"{kept}… [of {len(text)} characters]"
+
+
+def _head(data: Any, room: list[int]) -> Any:
+    """As much as takes at least `room[0]` characters to write, with a mark for the rest."""
+    room[0] -= len(data) + 2 if isinstance(data, str) else 2
+    if not isinstance(data, dict | list):
+        return data
+    kept: dict[Any, Any] = {}
+    for key, value in data.items() if isinstance(data, dict) else enumerate(data):
+        if room[0] < 0:
+            kept["…"] = "…"
+            break
+        room[0] -= len(key) if isinstance(key, str) else 0
+        kept[key] = _head(value, room)
+    return kept if isinstance(data, dict) else list(kept.values())
+
+
+def _dump(data: Any) -> str:
+    return json.dumps(data, ensure_ascii=False, separators=(",", ":"))
 
 
 def _parsed(text: str) -> Any:
