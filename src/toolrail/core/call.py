@@ -224,6 +224,8 @@ class Call:
             events.publish(self._event(event_type, fields), self.origin.conversation)
         if event_type is Done and events.observer is not None:
             events.observer.finish(self, fields[0], None)
+            if events.tracer is not None:
+                events.tracer.answered(self, fields[0])
 
     def finish(self, result: Result, began: float | None) -> None:
         """Like `emit(Done, result)`, for a call that has been timed."""

@@ -2,16 +2,18 @@
 
 import asyncio
 import threading
-from collections.abc import Sequence
+from collections.abc import Awaitable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from toolrail.core.result import Result
 
 if TYPE_CHECKING:
-    from toolrail.core.call import Call
+    from toolrail.core.call import Call, Handler
     from toolrail.core.runs import Run
     from toolrail.core.subscriptions import Subscription
+
+T = TypeVar("T")
 
 FLUSH_SECONDS = 2
 
@@ -115,6 +117,23 @@ class Observer(Protocol):
     def hear(self, event: RunEvent) -> None: ...
 
 
+class Tracer(Protocol):
+    """Makes spans. It is told in place, since a span's parent is known only to the calling task."""
+
+    def around(self, call: "Call", run: "Handler") -> Awaitable[Result]: ...
+
+    def answered(self, call: "Call", result: Result) -> None:
+        """The call never took its route."""
+
+    def hear(self, event: RunEvent) -> None: ...
+
+    def carry(self, headers: dict[str, str]) -> None:
+        """Name the current span in a request to a backend."""
+
+    def continued(self, sent: Mapping[str, Any], work: Awaitable[T]) -> Awaitable[T]:
+        """Do `work` in the trace that a client has named."""
+
+
 def end_runs(runs: "dict[str, Run]") -> None:
     for run in list(runs.values()):
         run.end()
@@ -127,6 +146,7 @@ class Events:
         self.subscriptions: tuple[Subscription, ...] = ()
         """Empty when nobody listens, so that publishers can skip building the event."""
         self.observer: Observer | None = None
+        self.tracer: Tracer | None = None
         self.watched = False
         """There is a subscription or an observer."""
         self.declared: dict[tuple[str, str | None], Any] = {}

@@ -117,6 +117,8 @@ class Run:
             events.publish(event, self._conversation)
             if events.observer is not None and not self._dry_run:
                 events.observer.hear(event)
+                if events.tracer is not None:
+                    events.tracer.hear(event)
 
 
 def begin(origin: "Origin", request: str | None, model: str | None, id: str | None = None) -> Run:

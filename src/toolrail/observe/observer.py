@@ -79,6 +79,12 @@ class Observer:
     def add(self, sink: Sink) -> None:
         self._sinks += (sink,)
 
+    def count_dropped(self, count: int) -> None:
+        """For a sink that gives something up after it has taken it. Any thread may call this."""
+        with self._lock:
+            self._runs.count("dropped", count)
+        self._worker.wake()
+
     def totals(self) -> dict[Key, Tally]:
         """A copy of all that has been counted in this process, up to this moment."""
         with self._collecting:
