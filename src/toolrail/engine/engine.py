@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from toolrail.engine.operators import LedgerDesk
     from toolrail.engine.session import Session
     from toolrail.observe import Observer, Recording, Records
+    from toolrail.observe.export import Exporter
     from toolrail.routing import Match, Routing
 
 
@@ -40,6 +41,7 @@ class Engine:
         resources: Functions that open what tools share, by name, for `ctx.resource(name)`.
         routing: How tools are searched, and chosen for a request when there are many.
         record: What is recorded in the store. False records nothing.
+        export: Where spans, metrics, records and alerts go. See `toolrail.observe.export`.
         limits: Bounds on input and output.
         clock: Replace it in tests with `toolrail.testing.FakeClock`.
 
@@ -57,17 +59,22 @@ class Engine:
         resources: Mapping[str, Callable[[], Any]] | None = None,
         routing: "Routing | None" = None,
         record: "Recording | bool" = True,
+        export: "Iterable[Exporter]" = (),
         limits: Limits | None = None,
         clock: Clock | None = None,
     ) -> None:
-        self._runtime = Runtime(
-            tools, store, redis, tuple(policies), resources, limits or Limits(), clock or Clock()
-        )
+        limits, clock, at_once = limits or Limits(), clock or Clock(), () if export else tools
+        self._runtime = Runtime(at_once, store, redis, tuple(policies), resources, limits, clock)
         self._anonymous = Origin(self._runtime)
         if record is not False and (store is not None or record is not True):
             from toolrail.engine.observing import observe
 
             observe(self._runtime, store, record)
+        if export:
+            from toolrail.engine import exporting
+
+            exporting.start(self._runtime, export)
+            self._runtime.install(tools)
         if routing is not None:
             self._runtime.finder.configure(routing)
 

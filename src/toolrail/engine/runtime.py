@@ -120,13 +120,18 @@ class Runtime:
         engine_wide = self.policies
         policies, parameters = implied + chain.choose(tool, engine_wide), self.parameters(tool)
         self.applied[tool] = policies
+        kind = Route
+        if self.events.tracer is not None:
+            from toolrail.engine.traced_route import TracedRoute
+
+            kind = TracedRoute
         for policy in policies:
             if isinstance(policy, LedgerSetting):
                 self.can_pause = True
                 if undo := policy.undo_step(tool):
                     kept = chain.for_undo_step(undo, policies, engine_wide)
-                    self.undoable[tool] = Route(undo, kept, parameters, UNDO_CONTEXT, self)
-        return Route(tool, policies, parameters, parameters.context_name, self)
+                    self.undoable[tool] = kind(undo, kept, parameters, UNDO_CONTEXT, self)
+        return kind(tool, policies, parameters, parameters.context_name, self)
 
     # An engine of reads, called outside sessions, never needs a store or loads its code.
     @cached_property
