@@ -1,6 +1,7 @@
 """Counts every call in place, and hands totals and redacted records to sinks in the background."""
 
 import asyncio
+import math
 import os
 import threading
 from collections import defaultdict, deque
@@ -164,7 +165,7 @@ class Observer:
                 runs.time([event.seconds])
                 runs.count(f"outcome:{self._outcomes(event.outcome)}")
                 runs.count(f"rounds:{min(event.rounds, MOST_ROUNDS)}")
-                runs.count("cost", event.cost)
+                runs.count("cost", event.cost if math.isfinite(event.cost) else 0)
             self._enqueue(event, False, size_of(event))
         if self._worker.asleep:
             self._worker.wake()

@@ -216,7 +216,7 @@ def _ending(
         "failed_calls": sum(masked.call.error is not None for masked in trace.calls),
         "input_tokens": event.input_tokens,
         "output_tokens": event.output_tokens,
-        "model_cost": event.cost,
+        "model_cost": _finite(event.cost) or 0,
         "citations": citations,
         "ungrounded": grounding.ungrounded if grounding else [],
     }
