@@ -109,6 +109,8 @@ class WriteTurn:
                     raise outage
                 earlier = await self._journal.enter(place, resumable, self._transaction_id)
                 writes.is_new = earlier is None
+                if earlier and earlier.resumable:
+                    resumable["asked"] = earlier.resumable.get("asked", [])
                 if earlier and earlier.resumable and earlier.resumable["transaction"]:
                     # However it is handed in again, it stays in the transaction that it was in.
                     for field in ("atomic", "transaction"):
@@ -132,6 +134,10 @@ class WriteTurn:
             notes += self._builder.repeats.review(reader, self._steps, results)
             if not self._gate.store_down:
                 awaited = [writes.pending.id] if writes.pending else []
+                if awaited:  # every approval that the turn has waited for, in order
+                    resumable["asked"] = list(
+                        dict.fromkeys([*resumable.get("asked", ()), *awaited])
+                    )
                 notes += await self._journal.leave(
                     place, self._steps, results, delivered, lost, awaited
                 )
