@@ -8,7 +8,7 @@ import pytest
 
 from tests.agent.support import DIALECTS, check_history, shop, text_of
 from tests.support import cancel, code, until
-from toolrail import Engine, Limits, StoreError, tool
+from toolrail import Engine, Limits, StoreError, run_plan, tool
 from toolrail.agent import Agent, Superseded
 from toolrail.models import ModelError, Usage
 from toolrail.store import chats
@@ -270,3 +270,15 @@ async def test_a_turn_that_the_session_was_taken_past_is_told_and_not_run():
     assert (await Agent(engine, model).resume(paused.session)).text == "One waits."
     assert "R-1" in text_of(model.requests[-1])
     assert len(paid) == 1
+
+
+async def test_an_approval_inside_a_plan_pauses_the_run(sqlite_url):
+    paid = []
+    steps = [{"id": f"step_{n}", "tool": t, "args": a} for n, (t, a) in enumerate([SMALL, LARGE])]
+    model = ScriptedModel(ScriptedTurn(("run_plan", {"steps": steps})), "Both refunded.")
+    async with shop(paid, sqlite_url, [run_plan]) as engine:
+        paused = await Agent(engine, model).run("Refund both.", "s")
+    async with shop(paid, sqlite_url, [run_plan]) as engine:
+        await engine.approve(paused.pending[0].id, by="ann")
+        assert (await Agent(engine, model).resume("s")).text == "Both refunded."
+    assert paid == [("A-1", 20), ("A-2", 500)]
