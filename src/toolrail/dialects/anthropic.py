@@ -19,6 +19,7 @@ from toolrail.dialects.data import (
 from toolrail.dialects.echo import COMMON_IMAGE_TYPES, argument_object, call_name, encoded_images
 from toolrail.dialects.reader import Reader
 from toolrail.dialects.readings import parse_object
+from toolrail.dialects.usage import Usage, count
 
 _TRUNCATING = ("max_tokens", "model_context_window_exceeded", "refusal")
 _FAILING = ("schema_enforcement_failed",)
@@ -94,6 +95,9 @@ class AnthropicReader(Reader):
             return self._take_message(fields(event.get("message")), streaming=True)
         if kind == "message_delta":
             self._note_finish(fields(event.get("delta")))
+            # Its counts are totals so far. Some servers put zero for those that have not changed.
+            later = {key: value for key, value in fields(event.get("usage")).items() if value}
+            self._usage = fields(self._usage) | later
         elif kind == "message_stop":
             self._ended = True
         else:
@@ -107,9 +111,15 @@ class AnthropicReader(Reader):
             if finish in _FAILING:
                 self._fail(f"The model stopped with stop reason {finish!r}.")
 
+    def _count(self, usage: Json) -> Usage:
+        cached = count(usage, "cache_read_input_tokens")
+        fresh = count(usage, "input_tokens", "cache_creation_input_tokens")
+        return Usage(fresh + cached, count(usage, "output_tokens"), cached)
+
     def _take_message(self, message: Json, streaming: bool) -> bool:
         self._note_id(message.get("id"))
         self._note_finish(message)
+        self._usage = message.get("usage")
         content = message.get("content")
         parts = [{"type": "text", "text": content}] if string(content) else items(content)
         known = len(self.calls)
@@ -128,6 +138,8 @@ class AnthropicReader(Reader):
         block = _Block(present(part))
         self._spend(block.own)
         self._blocks.append(block)
+        if block.kind in ("text", "thinking"):
+            self._tell("text" if block.kind == "text" else "reasoning", block.own.get(block.kind))
         return block
 
     def _stream_call(self, block: _Block) -> StreamedCall:
@@ -165,6 +177,8 @@ class AnthropicReader(Reader):
                 return self._grow(self._call_at[index], text)
             self._spend(text)
             block.pieces.setdefault(key, []).append(text)
+            if key != "input":
+                self._tell("text" if key == "text" else "reasoning", text)
         elif kind == "citations_delta":
             if citation := delta.get("citation"):
                 self._spend(citation)

@@ -8,7 +8,7 @@ from typing import Any
 from toolrail.core.limits import Limits
 from toolrail.core.result import Json
 from toolrail.dialects.data import fields, items, string
-from toolrail.dialects.reader import Dialect, Reader, reported_error
+from toolrail.dialects.reader import Dialect, OnDelta, Reader, reported_error
 
 _READERS: dict[Dialect, tuple[str, str]] = {
     "openai-chat": ("openai_chat", "ChatReader"),
@@ -37,7 +37,9 @@ def is_body(response: Any) -> bool:
     return not isinstance(response, Iterable) or hasattr(response, "__await__")  # a future iterates
 
 
-def read(body: Any, dialect: Dialect | None, limits: Limits) -> Reader:
+def read(
+    body: Any, dialect: Dialect | None, limits: Limits, on_delta: OnDelta | None = None
+) -> Reader:
     """A closed reader for a whole response or a bare assistant message.
 
     Raises:
@@ -59,6 +61,8 @@ def read(body: Any, dialect: Dialect | None, limits: Limits) -> Reader:
     reader = _reader_class(fitting[0] if dialect is None else dialect)(limits)
     if reader.dialect not in fitting:
         raise _other_dialect(fitting[0], dialect)
+    if on_delta is not None:
+        reader.on_delta = on_delta
     reader.load(body)
     return reader
 

@@ -13,6 +13,7 @@ from toolrail.dialects.data import fields, integer, items, joined, plain, sendab
 from toolrail.dialects.echo import argument_object, call_name, encoded_images
 from toolrail.dialects.partial_args import PartialArguments
 from toolrail.dialects.reader import Reader, id_text
+from toolrail.dialects.usage import Usage, count, token_logprobs
 
 _NORMAL = ("STOP", "UNEXPECTED_TOOL_CALL")
 _FAILING = (
@@ -51,11 +52,15 @@ class GeminiReader(Reader):
         response = _camel(event)
         self._note_id(response.get("responseId"))
         self._note_error(response)
+        self._usage = response.get("usageMetadata") or self._usage
         if reason := string(_camel(response.get("promptFeedback")).get("blockReason")):
             self._fail(f"The prompt was blocked: {reason}.")
         for candidate in map(_camel, items(response.get("candidates"))):
             if not integer(candidate.get("index")):
                 self._note_finish(candidate)
+                if "logprobsResult" in candidate:
+                    chosen = items(_camel(candidate["logprobsResult"]).get("chosenCandidates"))
+                    self._note_logprobs(token_logprobs([*map(_camel, chosen)], "logProbability"))
                 return self._take_content(candidate.get("content"))
         return False
 
@@ -68,6 +73,14 @@ class GeminiReader(Reader):
                 told = string(candidate.get("finishMessage"))
                 self._fail(f"The model stopped with finish reason {finish!r}. {told}".rstrip())
 
+    def _count(self, usage: Json) -> Usage:
+        usage = _camel(usage)
+        return Usage(
+            count(usage, "promptTokenCount", "toolUsePromptTokenCount"),
+            count(usage, "candidatesTokenCount", "thoughtsTokenCount"),
+            count(usage, "cachedContentTokenCount"),
+        )
+
     def _take_content(self, content: Any) -> bool:
         changed = False
         for own in map(_camel, items(fields(content).get("parts"))):
@@ -76,6 +89,7 @@ class GeminiReader(Reader):
                 continue
             self._spend(own.get("text") if len(own) == 1 and "text" in own else own)
             part = _Part(own)
+            self._tell("reasoning" if _is_thought(part) else "text", own.get("text"))
             last = self._parts[-1] if self._parts else None
             if (
                 last

@@ -19,6 +19,7 @@ from toolrail.dialects.data import (
 )
 from toolrail.dialects.echo import argument_text, call_name
 from toolrail.dialects.reader import Reader, id_text
+from toolrail.dialects.usage import Usage, openai_usage, token_logprobs
 
 _TRUNCATING = frozenset(
     {
@@ -63,6 +64,7 @@ class ChatReader(Reader):
         super().__init__(limits)
         self._message: Json = {}
         self._at: dict[Slot, StreamedCall] = {}
+        self._quick_at = self._at
         self._by_id: dict[tuple[Slot, str], StreamedCall] = {}
         self._named_again: set[ModelCall] = set()
         self._custom: set[ModelCall] = set()
@@ -108,7 +110,7 @@ class ChatReader(Reader):
                     or fragment.__pydantic_extra__
                 ):
                     text = ""
-            call, is_ascii = self._at[entry["index"]], str.isascii(text)
+            call, is_ascii = self._quick_at[entry["index"]], str.isascii(text)
         except (AttributeError, LookupError, TypeError, ValueError):
             text = ""
         if not text:
@@ -132,6 +134,10 @@ class ChatReader(Reader):
             chunk = fields(chunk.get("chunk"))
         self._note_id(chunk.get("id"))
         self._note_error(chunk)
+        if usage := chunk.get("usage") or (
+            "x_groq" in chunk and fields(chunk["x_groq"]).get("usage")
+        ):
+            self._usage = usage
         changed = False
         for choice in map(fields, items(chunk.get("choices"))):
             if not integer(choice.get("index")):
@@ -145,6 +151,10 @@ class ChatReader(Reader):
     def _note_finish(self, choice: Json) -> None:
         if error := choice.get("error"):
             self._fail(error)
+        if logprobs := choice.get("logprobs"):
+            self._note_logprobs(token_logprobs(fields(logprobs).get("content")))
+            if self._logprobs:
+                self._quick_at = {}  # fragments will have them too
         if finish := string(choice.get("finish_reason")):
             self.finish, self._ended = finish, True
             # OpenRouter admits a cut only in the upstream's own reason.
@@ -160,6 +170,8 @@ class ChatReader(Reader):
                 if self._deltas is None:
                     self._deltas = Deltas()
                 self._deltas.add(key, value)
+        if self.on_delta is not None:
+            self._tell_prose(delta)
         changed = False
         previous = None
         for entry in map(fields, items(delta.get("tool_calls"))):
@@ -169,6 +181,24 @@ class ChatReader(Reader):
             changed |= self._take_fragment(_LEGACY, {"function": function}, None)
             self._legacy = self._at.get(_LEGACY)
         return changed
+
+    def _tell_prose(self, message: Json) -> None:
+        # Some servers send the same reasoning under two of these names.
+        if reasoning := message.get("reasoning_content") or message.get("reasoning"):
+            self._tell("reasoning", reasoning)
+        else:
+            for detail in map(fields, items(message.get("reasoning_details"))):
+                self._tell("reasoning", detail.get("text") or detail.get("summary"))
+        content = message.get("content")
+        self._tell("text", content or message.get("refusal"))
+        for part in map(fields, items(content)):
+            thinking = part.get("thinking")
+            for thought in items(thinking) or [{"text": thinking}]:
+                self._tell("reasoning", fields(thought).get("text"))
+            self._tell("text", part.get("text"))
+
+    def _count(self, usage: Json) -> Usage:
+        return openai_usage(usage, "prompt_tokens", "completion_tokens")
 
     def _take_fragment(self, slot: Slot, entry: Json, neighbour: ModelCall | None) -> bool:
         """`neighbour` is the call that the entry before this one, in the same chunk, went to."""
@@ -228,6 +258,7 @@ class ChatReader(Reader):
             self._note_error(message)
         if "choices" in message:
             self._note_id(message.get("id"))
+            self._usage = message.get("usage")
             choices = map(fields, items(message["choices"]))
             choice = min(choices, key=lambda one: integer(one.get("index")) or 0, default={})
             self._note_finish(choice)
@@ -238,6 +269,8 @@ class ChatReader(Reader):
             if value is not None and key not in _NOT_ECHOED:
                 self._spend(value)
                 self._message[key] = value
+        if self.on_delta is not None:
+            self._tell_prose(message)
         for entry in items(message.get("tool_calls")):
             if not self._take_usual_call(entry):
                 self._take_call(fields(entry))

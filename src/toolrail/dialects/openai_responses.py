@@ -17,8 +17,10 @@ from toolrail.dialects.data import fields, integer, items, present, sendable, st
 from toolrail.dialects.numbering import Numbering
 from toolrail.dialects.reader import Reader
 from toolrail.dialects.responses_items import Item, input_items
+from toolrail.dialects.usage import Usage, openai_usage, token_logprobs
 
 _FRAGMENT = "response.function_call_arguments.delta"
+_THOUGHTS = ("response.reasoning_summary_text.delta", "response.reasoning_text.delta")
 _ENDS = ("response.completed", "response.incomplete", "response.failed", "response.done")
 
 
@@ -65,7 +67,11 @@ class ResponsesReader(Reader):
             changed = self._take_fragment(self._item_of(event), event, number, fresh)
         elif kind == "response.output_text.delta":
             if fresh:
-                self._take_text(self._item_of(event), string(event.get("delta")), number)
+                self._take_text(self._item_of(event), event, number)
+        elif kind in _THOUGHTS:
+            if fresh and self.on_delta and (item := self._known_item(event)) and not item.done:
+                item.told = True
+                self._tell("reasoning", event.get("delta"))
         elif kind in ("response.output_item.added", "response.output_item.done"):
             changed = self._take_item_event(event, number, done=kind.endswith("done"))
         elif kind == "response.function_call_arguments.done":
@@ -97,6 +103,10 @@ class ResponsesReader(Reader):
         if status == "cancelled" or "failed" in (status, usual_status):
             self._fail(f"The response ended with status {status!r}.")
         self._closing_output = items(response.get("output"))
+        self._usage = response.get("usage")
+
+    def _count(self, usage: Json) -> Usage:
+        return openai_usage(usage, "input_tokens", "output_tokens")
 
     def _new_item(self, index: int | None) -> Item:
         item = self._at[index] = self._at[None] = Item(index)
@@ -105,10 +115,12 @@ class ResponsesReader(Reader):
         return item
 
     def _item_of(self, event: Json) -> Item:
+        return self._known_item(event) or self._new_item(integer(event.get("output_index")))
+
+    def _known_item(self, event: Json) -> Item | None:
         """Some servers change item ids between events, so the index leads."""
         index = integer(event.get("output_index"))
-        known = self._by_id.get((index, string(event.get("item_id")))) or self._at.get(index)
-        return known or self._new_item(index)
+        return self._by_id.get((index, string(event.get("item_id")))) or self._at.get(index)
 
     def _take_item_event(self, event: Json, number: int | None, done: bool) -> bool:
         own, index = present(event.get("item")), integer(event.get("output_index"))
@@ -130,6 +142,8 @@ class ResponsesReader(Reader):
         self._spend(own, item.call)
         item.own, item.done = item.own | own, done
         if item.kind != "function_call":
+            if done and not item.told:
+                self._tell_whole(item)
             return False
         call = self._call_of(item)
         before = call.name, call.whole
@@ -192,10 +206,24 @@ class ResponsesReader(Reader):
             self._stalled.discard(item)
         return changed and item.listed
 
-    def _take_text(self, item: Item, text: str, number: int | None) -> None:
-        if text:
+    def _take_text(self, item: Item, event: Json, number: int | None) -> None:
+        if text := string(event.get("delta")):
             self._spend(text)
             item.text.append((number or 0, text))
+            if not item.done:
+                item.told = True
+                self._tell("text", text)
+                if logprobs := event.get("logprobs"):
+                    self._note_logprobs(token_logprobs(logprobs))
+
+    def _tell_whole(self, item: Item) -> None:
+        if item.kind == "message":
+            for part in item.message_parts():
+                self._tell("text", part.get("text") or part.get("refusal"))
+                self._note_logprobs(token_logprobs(part.get("logprobs")))
+        elif item.kind == "reasoning":
+            for thought in items(item.own.get("summary") or item.own.get("content")):
+                self._tell("reasoning", fields(thought).get("text"))
 
     def _list_calls(self) -> bool:
         """List the calls that no missing call can precede; at the end, all of them."""

@@ -2,7 +2,7 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Literal
 
 from toolrail.core.errors import Refusal
@@ -10,8 +10,10 @@ from toolrail.core.limits import Limits
 from toolrail.core.result import Json, Result
 from toolrail.dialects.calls import ModelCall, StreamedCall
 from toolrail.dialects.data import fields, plain, sendable, size, string, utf8
+from toolrail.dialects.usage import Usage
 
 Dialect = Literal["openai-chat", "openai-responses", "anthropic", "gemini"]
+OnDelta = Callable[[Literal["text", "reasoning"], str], None]
 
 _ERROR_CHARACTERS = 2000
 
@@ -27,7 +29,11 @@ class Reader(ABC):
     """The provider's own finish reason."""
     error: str | None = None
     """The first error that the provider reported."""
+    on_delta: OnDelta | None = None
+    """Hears each piece of text or reasoning as it comes. A body's pieces are whole."""
 
+    _usage: Any = None
+    _logprobs: list[tuple[str, float]] | None = None
     _ended = False
     """The provider said that the turn is over."""
     _truncated = False
@@ -64,6 +70,25 @@ class Reader(ABC):
     @property
     def size(self) -> int:
         return self._limit - self._room
+
+    @property
+    def truncated(self) -> bool:
+        """A limit, a filter or a broken stream stopped the model before it had finished."""
+        return self._truncated
+
+    @property
+    def usage(self) -> Usage | None:
+        """None if the provider reported none."""
+        return self._count(own) if (own := fields(self._usage)) else None
+
+    @property
+    def logprobs(self) -> list[tuple[str, float]]:
+        """Each token with its log-probability, where the provider gave them."""
+        return self._logprobs or []
+
+    @abstractmethod
+    def _count(self, usage: Json) -> Usage:
+        """Read the provider's own report of tokens."""
 
     @abstractmethod
     def _take_body(self, body: Any) -> None:
@@ -128,6 +153,17 @@ class Reader(ABC):
         if call is not None:
             call.cut = True
         return Refusal("too_large", f"The turn is over the limit of {self._limit:,} bytes.")
+
+    def _tell(self, kind: Literal["text", "reasoning"], text: Any) -> None:
+        if self.on_delta is not None and (text := string(text)):
+            self.on_delta(kind, text)
+
+    def _note_logprobs(self, tokens: Iterable[tuple[str, float]]) -> None:
+        if found := list(tokens):
+            self._spend(found)
+            if self._logprobs is None:
+                self._logprobs = []
+            self._logprobs += found
 
     def _note_id(self, response_id: Any) -> None:
         if self.response_id is None:

@@ -19,6 +19,8 @@ class Item:
         self.start: int | None = None
         """The sequence number of the event that added the item."""
         self.text: list[tuple[int, str]] = []
+        self.told = False
+        """Its text or reasoning has been passed on in deltas."""
         self.call: StreamedCall | None = None
         self.listed = False
         """The call is among the reader's calls."""

@@ -7,7 +7,7 @@ from typing import Any
 
 from toolrail.core.clock import Clock
 from toolrail.core.result import Json
-from toolrail.dialects import Dialect
+from toolrail.dialects import Dialect, Usage
 from toolrail.testing.wire import WIRES, Wire, WireCall
 
 Arguments = Mapping[str, Any] | str
@@ -26,6 +26,8 @@ class ScriptedTurn:
         calls: Each `(name, arguments)` or `(name, arguments, id)`. Arguments given as text
             are sent as they are, faults included.
         text: What the model says before its calls.
+        reasoning: What it thinks before that.
+        usage: The tokens that the provider reports.
         id: The response's id. Like a call's, it is random by default.
         cut: The token limit ends the turn halfway through the last call's arguments.
         error: The stream ends with this error from the provider, in place of its normal end.
@@ -35,6 +37,8 @@ class ScriptedTurn:
         self,
         *calls: ScriptedCall,
         text: str = "",
+        reasoning: str = "",
+        usage: Usage | None = None,
         id: str | None = None,
         cut: bool = False,
         error: str | None = None,
@@ -44,24 +48,29 @@ class ScriptedTurn:
                 raise TypeError(
                     f"A call is (name, arguments) or (name, arguments, id), got {call!r:.80}."
                 )
-        self._calls = calls
+        self._calls = [
+            (name, arguments if isinstance(arguments, str) else _json(arguments), given_id)
+            for name, arguments, *given_id in calls
+        ]
         self._text = text
+        self._reasoning = reasoning
+        self._usage = usage
         self._id = id
         self._cut = cut
         self._error = error
-        self._random_id, *self._random_call_ids = (os.urandom(12).hex() for _ in (id, *calls))
+        self._random_id = os.urandom(12).hex()
 
     def body(self, dialect: Dialect = "openai-chat") -> Json:
         """The response to a request that does not stream."""
         if self._error:
             raise ValueError("Only a stream can end in an error. Use events() or stream().")
-        return self._wire(dialect).body()
+        return self.wire(dialect).body()
 
     def events(self, dialect: Dialect = "openai-chat", *, fragment: int = FRAGMENT) -> list[Json]:
         """The stream's events, with text and arguments in pieces of `fragment` characters."""
         if fragment < 1:
             raise ValueError(f"fragment must be at least 1, got {fragment!r}.")
-        return list(self._wire(dialect).events(fragment))
+        return list(self.wire(dialect).events(fragment))
 
     async def stream(
         self,
@@ -78,18 +87,18 @@ class ScriptedTurn:
             await sleep(delay)
             yield event
 
-    def _wire(self, dialect: Dialect) -> Wire:
+    def wire(self, dialect: Dialect, *, fresh: bool = False) -> Wire:
+        """The turn, ready to render. With `fresh`, its random ids are drawn anew."""
         if dialect not in WIRES:
             raise ValueError(f"Unknown dialect {dialect!r}. Use one of: {', '.join(WIRES)}.")
-        wire = WIRES[dialect]
+        wire, random_id = WIRES[dialect], os.urandom(12).hex() if fresh else self._random_id
         calls = []
-        for position, (name, arguments, *given_id) in enumerate(self._calls):
-            id = given_id[0] if given_id else wire.call_prefix + self._random_call_ids[position]
-            text = arguments if isinstance(arguments, str) else _json(arguments)
+        for position, (name, text, given_id) in enumerate(self._calls):
+            id = given_id[0] if given_id else f"{wire.call_prefix}{position}{random_id}"
             cut = self._cut and position == len(self._calls) - 1
             calls.append(WireCall(id, name, text[: len(text) // 2] if cut else text, cut))
-        id = wire.response_prefix + self._random_id if self._id is None else self._id
-        return wire(id, self._text, calls, self._cut, self._error)
+        id = wire.response_prefix + random_id if self._id is None else self._id
+        return wire(id, self._text, calls, self._cut, self._error, self._reasoning, self._usage)
 
 
 def _json(arguments: Mapping[str, Any]) -> str:

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from toolrail.core.result import Json
-from toolrail.dialects import Dialect
+from toolrail.dialects import Dialect, Usage
 
 MODEL = "scripted-model"
 CREATED = 1_800_000_000
+SIGNATURE = "c2NyaXB0ZWQ="
 
 
 class WireCall(NamedTuple):
@@ -28,6 +29,8 @@ class Wire:
     calls: list[WireCall]
     cut: bool
     error: str | None
+    reasoning: str
+    usage: Usage | None
 
     response_prefix = ""
     call_prefix = "call_"
@@ -47,12 +50,17 @@ class Chat(Wire):
 
     def body(self) -> Json:
         message: Json = {"role": "assistant", "content": self.text or None}
+        if self.reasoning:
+            message["reasoning_content"] = self.reasoning
         if self.calls:
             message["tool_calls"] = [self._call(call, call.arguments) for call in self.calls]
-        return self._envelope("chat.completion", message=message, finish_reason=self._reason())
+        body = self._envelope("chat.completion", message=message, finish_reason=self._reason())
+        return body | self._usage(self.usage) if self.usage else body
 
     def events(self, fragment: int) -> Iterator[Json]:
         yield self._chunk(role="assistant")
+        for piece in _split(self.reasoning, fragment):
+            yield self._chunk(reasoning_content=piece)
         for piece in _split(self.text, fragment):
             yield self._chunk(content=piece)
         for index, call in enumerate(self.calls):
@@ -63,6 +71,13 @@ class Chat(Wire):
             yield {"error": {"type": "server_error", "message": self.error}}
         else:
             yield self._chunk(self._reason())
+            if self.usage:
+                yield self._chunk() | {"choices": []} | self._usage(self.usage)
+
+    def _usage(self, usage: Usage) -> Json:
+        counts = {"prompt_tokens": usage.input, "completion_tokens": usage.output}
+        details = {"prompt_tokens_details": {"cached_tokens": usage.cached}}
+        return {"usage": {**counts, **details, "total_tokens": usage.total}}
 
     def _reason(self) -> str:
         return self._finish("length", "tool_calls", "stop")
@@ -84,6 +99,14 @@ class Responses(Wire):
 
     def body(self) -> Json:
         body = self._response("incomplete" if self.cut else "completed", self._items())
+        if usage := self.usage:
+            body["usage"] = {
+                "input_tokens": usage.input,
+                "input_tokens_details": {"cached_tokens": usage.cached, "cache_write_tokens": 0},
+                "output_tokens": usage.output,
+                "output_tokens_details": {"reasoning_tokens": 0},
+                "total_tokens": usage.total,
+            }
         return body | ({"incomplete_details": {"reason": "max_output_tokens"}} if self.cut else {})
 
     def events(self, fragment: int) -> Iterator[Json]:
@@ -91,13 +114,16 @@ class Responses(Wire):
             yield {"type": kind, "sequence_number": number, **event}
 
     def _events(self, fragment: int) -> Iterator[tuple[str, Json]]:
+        fillers = {
+            "reasoning": ({"summary": []}, self._reasoning_events),
+            "message": ({"content": []}, self._text_events),
+            "function_call": ({"arguments": ""}, self._argument_events),
+        }
         yield "response.created", {"response": self._response("in_progress", [])}
         for index, item in enumerate(self._items()):
-            is_call = item["type"] == "function_call"
-            empty: Json = {"arguments": ""} if is_call else {"content": []}
+            empty, fill = fillers[item["type"]]
             opening = {**item, **empty, "status": "in_progress"}
             yield "response.output_item.added", {"output_index": index, "item": opening}
-            fill = self._argument_events if is_call else self._text_events
             for kind, event in fill(item, fragment):
                 yield kind, {"output_index": index, "item_id": item["id"], **event}
             if item["status"] == "completed" or not self.error:
@@ -115,6 +141,14 @@ class Responses(Wire):
             whole = {"name": item["name"], "arguments": item["arguments"]}
             yield "response.function_call_arguments.done", whole
 
+    def _reasoning_events(self, item: Json, fragment: int) -> Iterator[tuple[str, Json]]:
+        part, where = item["summary"][0], {"summary_index": 0}
+        yield "response.reasoning_summary_part.added", {**where, "part": part | {"text": ""}}
+        for piece in _split(self.reasoning, fragment):
+            yield "response.reasoning_summary_text.delta", {**where, "delta": piece}
+        yield "response.reasoning_summary_text.done", {**where, "text": self.reasoning}
+        yield "response.reasoning_summary_part.done", {**where, "part": part}
+
     def _text_events(self, item: Json, fragment: int) -> Iterator[tuple[str, Json]]:
         part, where = item["content"][0], {"content_index": 0}
         yield "response.content_part.added", {**where, "part": part | {"text": ""}}
@@ -126,8 +160,14 @@ class Responses(Wire):
     def _items(self) -> list[Json]:
         part = {"type": "output_text", "text": self.text, "annotations": []}
         message = {"type": "message", "id": f"msg_{self.id}", "role": "assistant"}
-        said: list[Json] = [{**message, "status": "completed", "content": [part]}]
-        return (said if self.text else []) + [
+        said: list[Json] = []
+        if self.reasoning:
+            summary = [{"type": "summary_text", "text": self.reasoning}]
+            thought = {"type": "reasoning", "id": f"rs_{self.id}", "summary": summary}
+            said.append({**thought, "status": "completed"})
+        if self.text:
+            said.append({**message, "status": "completed", "content": [part]})
+        return said + [
             {
                 "type": "function_call",
                 "id": f"fc_{self.id}_{position}",
@@ -151,6 +191,8 @@ class Anthropic(Wire):
 
     def body(self) -> Json:
         said = [{"type": "text", "text": self.text}] if self.text else []
+        if self.reasoning:
+            said.insert(0, {"type": "thinking", "thinking": self.reasoning, "signature": SIGNATURE})
         uses = [self._use(call, {} if call.cut else _object(call)) for call in self.calls]
         return self._message(said + uses, self._reason())
 
@@ -166,10 +208,16 @@ class Anthropic(Wire):
             yield {"type": "error", "error": {"type": "api_error", "message": self.error}}
         else:
             ending = {"stop_reason": self._reason(), "stop_sequence": None}
-            yield {"type": "message_delta", "delta": ending, "usage": {"output_tokens": 0}}
+            usage = {"output_tokens": self.usage.output if self.usage else 0}
+            yield {"type": "message_delta", "delta": ending, "usage": usage}
             yield {"type": "message_stop"}
 
     def _blocks(self, fragment: int) -> Iterator[tuple[Json, list[Json], bool]]:
+        if self.reasoning:
+            pieces = _split(self.reasoning, fragment)
+            deltas = [{"type": "thinking_delta", "thinking": p} for p in pieces]
+            deltas.append({"type": "signature_delta", "signature": SIGNATURE})
+            yield {"type": "thinking", "thinking": "", "signature": ""}, deltas, False
         if self.text:
             deltas = [{"type": "text_delta", "text": p} for p in _split(self.text, fragment)]
             yield {"type": "text", "text": ""}, deltas, False
@@ -186,23 +234,29 @@ class Anthropic(Wire):
 
     def _message(self, content: list[Json], reason: str | None) -> Json:
         head = {"id": self.id, "type": "message", "role": "assistant", "model": MODEL}
-        usage = {"input_tokens": 0, "output_tokens": 0}
+        read, written, cached = self.usage or Usage()
+        usage = {"input_tokens": read - cached, "output_tokens": written if reason else 0}
+        if cached:
+            usage["cache_read_input_tokens"] = cached
         return {**head, "content": content, "stop_reason": reason, "usage": usage}
 
 
 class Gemini(Wire):
     def body(self) -> Json:
-        said: list[Json] = [{"text": self.text}] if self.text else []
+        said = self._prose_parts(len(self.text + self.reasoning) or 1)
         return self._response(said + self._call_parts(), ended=True)
 
     def events(self, fragment: int) -> Iterator[Json]:
-        said: list[Json] = [{"text": piece} for piece in _split(self.text, fragment)]
-        for part in said + self._call_parts():
+        for part in self._prose_parts(fragment) + self._call_parts():
             yield self._response([part], ended=False)
         if self.error:
             yield {"error": {"code": 500, "status": "INTERNAL", "message": self.error}}
         else:
             yield self._response([{"text": ""}], ended=True)
+
+    def _prose_parts(self, fragment: int) -> list[Json]:
+        parts: list[Json] = [{"text": p, "thought": True} for p in _split(self.reasoning, fragment)]
+        return parts + [{"text": piece} for piece in _split(self.text, fragment)]
 
     def _call_parts(self) -> list[Json]:
         # Gemini sends a call whole or not at all.
@@ -214,9 +268,17 @@ class Gemini(Wire):
 
     def _response(self, parts: list[Json], ended: bool) -> Json:
         candidate = {"index": 0, "content": {"role": "model", "parts": parts}}
+        response: Json = {"responseId": self.id, "modelVersion": MODEL, "candidates": [candidate]}
         if ended:
             candidate["finishReason"] = self._finish("MAX_TOKENS", "STOP", "STOP")
-        return {"responseId": self.id, "modelVersion": MODEL, "candidates": [candidate]}
+        if ended and (usage := self.usage):
+            response["usageMetadata"] = {
+                "promptTokenCount": usage.input,
+                "cachedContentTokenCount": usage.cached,
+                "candidatesTokenCount": usage.output,
+                "totalTokenCount": usage.total,
+            }
+        return response
 
 
 WIRES: dict[Dialect, type[Wire]] = {
