@@ -117,7 +117,7 @@ def test_a_fault_is_the_error_that_the_client_knows(provider, dialect, stream):
 @pytest.mark.parametrize("after", [0, 3])
 def test_a_broken_reply_loses_the_connection(provider, stream, after):
     provider.script(Broken(TURN, after))
-    with pytest.raises(Exception, match="Connection error|peer closed"):
+    with pytest.raises(Exception, match=r"Connection error|peer closed"):
         chat(provider, stream)
 
 
