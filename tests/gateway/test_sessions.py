@@ -156,7 +156,9 @@ async def test_each_stream_has_only_its_callers_events_and_ends_when_the_gateway
     assert (done, others) == (["token", {"brand": "visa"}], [[], []])
 
 
-async def test_a_stream_is_let_go_when_its_client_leaves(client):
+async def test_a_stream_is_let_go_when_its_client_leaves_or_wants_only_headers(client):
+    await client.head("/v1/events")
+    await until(lambda: not client.gateway._guard._calls)
     async with following(client, "/v1/events"):
         assert client.engine._runtime.events.subscriptions
     await until(lambda: not client.engine._runtime.events.subscriptions)

@@ -1,6 +1,7 @@
 """`toolrail serve`: the gateway, over HTTP or stdio."""
 
 import asyncio
+import gc
 import logging
 import os
 import secrets
@@ -105,7 +106,7 @@ def _gateway(config: Config, token: str) -> "Gateway":
         include={"max_calls", "max_body_bytes", "read_timeout"}, exclude_none=True
     )
     is_named = ":" not in config.host and config.host != "0.0.0.0"
-    return Gateway(
+    gateway = Gateway(
         _served(config),
         token=token,
         issuer=issuer,
@@ -115,6 +116,8 @@ def _gateway(config: Config, token: str) -> "Gateway":
         access_log=config.access_log,
         **limits,
     )
+    gc.freeze()  # or each full collection would stall every call to walk what is loaded for good
+    return gateway
 
 
 def _serve_stdio(config: Config) -> None:

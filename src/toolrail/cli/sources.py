@@ -48,7 +48,7 @@ class SourceError(click.ClickException):
 
 def only_to_look(arguments: dict[str, Any]) -> None:
     """Looking at tools must neither make a database nor need one, nor need a server."""
-    arguments["store"] = None
+    arguments["store"] = arguments["redis"] = None
 
 
 @contextmanager

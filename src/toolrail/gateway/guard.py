@@ -12,7 +12,7 @@ from toolrail.core.errors import StoreError
 from toolrail.gateway.callers import OPERATOR
 from toolrail.gateway.credentials import Credentials
 from toolrail.gateway.logs import Refusals
-from toolrail.gateway.replies import Disconnected, Refused, retry_after, unavailable
+from toolrail.gateway.replies import Disconnected, Refused, Reply, retry_after, unavailable
 from toolrail.gateway.sites import Sites
 
 Access = Literal["public", "caller", "operator"]
@@ -94,9 +94,12 @@ class Guard:
         except Disconnected:
             pass
         except (Refused, StoreError) as error:
-            refusal = error if isinstance(error, Refused) else _store_down(error)
-            self._refusals.note(refusal, scope, scope.get(CALLER))
-            await refusal.reply()(scope, receive, send)
+            await self._reply_to(error, scope)(scope, receive, send)
+
+    def _reply_to(self, error: Refused | StoreError, scope: Scope) -> Reply:
+        refusal = error if isinstance(error, Refused) else _store_down(error)
+        self._refusals.note(refusal, scope, scope.get(CALLER))
+        return refusal.reply()
 
     def _lacks_scope(self, scope: Scope, wanted: str) -> Refused:
         header = f'{self._challenge(scope)}, error="insufficient_scope", scope="{wanted}"'

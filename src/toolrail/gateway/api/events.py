@@ -81,7 +81,7 @@ async def _send(
         beating = asyncio.create_task(beat())
         beating.add_done_callback(end)
         request.gateway.streams.add(stream)
-        if request.gateway.is_stopping:
+        if request.gateway.is_stopping or scope["method"] == "HEAD":
             stream.close()
         try:
             await request.while_connected(relay())
