@@ -73,6 +73,8 @@ class SecondLook:
     def _attempt(self, text: str, strict: bool) -> Json | Exception:
         try:
             values: Json = self._validator.validate_json(text, strict=strict)
+        except ValidationError as error:
+            return error.with_traceback(None)  # whose frames would keep the arguments in a cycle
         except Exception as error:
             return error
         return values
