@@ -158,11 +158,16 @@ class Flight:
         return other.name == self.name and other.origin.owner == self.origin.owner
 
     def _start(self, key: str | None) -> Awaitable[Result]:
-        runtime, origin, name, sent = self._runtime, self.origin, self.name, self._arguments
-        arguments = sent if type(sent) is str else dump(sent)
         parent = self.request.meta.get("traceparent")
         if type(parent) is str and (trace := TRACEPARENT.fullmatch(parent)):
-            origin.run = Run(origin, trace[1])
+            self.origin.run = Run(self.origin, trace[1])
+            if (tracer := self._runtime.events.tracer) is not None:
+                return tracer.continued(self.request.meta, self._call(key))
+        return self._call(key)
+
+    def _call(self, key: str | None) -> Awaitable[Result]:
+        runtime, origin, name, sent = self._runtime, self.origin, self.name, self._arguments
+        arguments = sent if type(sent) is str else dump(sent)
         if self.tool is None:  # even "refund@1.0.0": a client does not get to pick a version
             route = runtime.catalog_for(origin).find(name)
             return runtime.start(route, name, arguments, origin)

@@ -87,7 +87,7 @@ class Client:
             size = CONNECTIONS_PER_ORIGIN
             limits = httpx2.Limits(max_connections=size, max_keepalive_connections=size)
             try:
-                transport = httpx2.AsyncHTTPTransport(limits=limits, proxy=_proxy(url))
+                transport = httpx2.AsyncHTTPTransport(limits=limits, proxy=proxy_for(url))
             except (ImportError, OSError, ValueError, httpx2.InvalidURL) as error:
                 raise ToolError(
                     f"The proxy or TLS settings do not work ({type(error).__name__}).",
@@ -112,7 +112,7 @@ def _origin(url: httpx2.URL) -> _Origin:
     return url.scheme, url.raw_host, url.port
 
 
-def _proxy(url: httpx2.URL) -> str | None:
+def proxy_for(url: httpx2.URL) -> str | None:
     proxies = getproxies()
     proxy = proxies.get(url.scheme) or proxies.get("all")
     if not proxy or proxy_bypass(url.netloc.decode()):

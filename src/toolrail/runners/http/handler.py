@@ -95,6 +95,8 @@ class HttpHandler:
         if call.tool.writes and call.idempotency_key:
             request.headers["idempotency-key"] = call.idempotency_key
         host = cast(RunnerHost, call.origin.services)
+        if (tracer := call.origin.services.events.tracer) is not None:
+            tracer.carry(request.headers)
         return await self._exchange(request, pools.current(host), host.clock, call)
 
     async def _exchange(

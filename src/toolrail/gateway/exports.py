@@ -1,0 +1,87 @@
+"""The `export` settings of `toolrail serve`."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pydantic import BaseModel, ConfigDict
+
+from toolrail.core.errors import DefinitionError
+from toolrail.observe import export
+
+if TYPE_CHECKING:
+    from toolrail.observe.export import Exporter
+
+_STRICT = ConfigDict(extra="forbid", str_strip_whitespace=True, allow_inf_nan=False)
+
+
+class AlertSettings(BaseModel):
+    """What is left out has `Alert`'s default."""
+
+    model_config = _STRICT
+
+    metric: str
+    to: str
+    above: float | None = None
+    tool: str | None = None
+    window: float | None = None
+    min_calls: int | None = None
+
+
+class Exports(BaseModel):
+    model_config = _STRICT
+
+    json_lines: str | None = None
+    influx: str | None = None
+    opentelemetry: bool | str | None = None
+    alerts: list[AlertSettings] | None = None
+
+    def start_paths_from(self, folder: Path) -> None:
+        if self.json_lines:
+            self.json_lines = str(folder / os.path.expanduser(self.json_lines))
+        if self.influx and "://" not in self.influx:
+            self.influx = str(folder / os.path.expanduser(self.influx))
+
+    def beside(self, own: "list[Exporter]") -> "list[Exporter]":
+        """A Python file's own exporters, and these."""
+        made = [export.Alert(**each.model_dump(exclude_none=True)) for each in self.alerts or ()]
+        listed = [*own, *made]
+        if self.json_lines:
+            listed.append(export.JsonLines(self.json_lines))
+        if self.influx:
+            listed.append(export.Influx(self.influx, token=os.environ.get("INFLUX_TOKEN")))
+        if self.opentelemetry and not any(isinstance(each, export.OpenTelemetry) for each in own):
+            listed.append(export.OpenTelemetry())
+        return listed
+
+    def connect(self) -> None:
+        """Once the sources have loaded, since one of them may set up OpenTelemetry itself."""
+        if self.opentelemetry:
+            _send_by_otlp(None if self.opentelemetry is True else self.opentelemetry.rstrip("/"))
+
+
+def _send_by_otlp(url: str | None) -> None:
+    from opentelemetry import metrics, trace
+
+    if url is not None and not url.startswith(("http://", "https://")):
+        raise DefinitionError("opentelemetry is true, or a URL such as http://localhost:4318.")
+    if not isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider):
+        if url is not None:
+            raise DefinitionError("A source sets up OpenTelemetry, so say `opentelemetry: true`.")
+        return
+    from opentelemetry.exporter.otlp.proto.http.metric_exporter import OTLPMetricExporter
+    from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+    from opentelemetry.sdk.metrics import MeterProvider
+    from opentelemetry.sdk.metrics.export import PeriodicExportingMetricReader
+    from opentelemetry.sdk.resources import OTELResourceDetector, Resource
+    from opentelemetry.sdk.trace import TracerProvider
+    from opentelemetry.sdk.trace.export import BatchSpanProcessor
+
+    # The id keeps the counts of several workers apart.
+    ours = {"service.name": "toolrail", "service.instance.id": os.urandom(16).hex()}
+    resource = Resource.create(ours).merge(OTELResourceDetector().detect())
+    tracing = TracerProvider(resource=resource)
+    tracing.add_span_processor(BatchSpanProcessor(OTLPSpanExporter(url and f"{url}/v1/traces")))
+    trace.set_tracer_provider(tracing)
+    reader = PeriodicExportingMetricReader(OTLPMetricExporter(url and f"{url}/v1/metrics"))
+    metrics.set_meter_provider(MeterProvider([reader], resource))
