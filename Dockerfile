@@ -7,7 +7,7 @@ WORKDIR /source
 COPY pyproject.toml README.md LICENSE ./
 COPY src src
 RUN python -m venv /opt/toolrail \
-    && /opt/toolrail/bin/pip install --no-cache-dir ".[server,postgres,redis,rules]"
+    && /opt/toolrail/bin/pip install --no-cache-dir ".[server,postgres,redis,temporal,rules]"
 
 FROM python:3.11-slim
 COPY --from=build /opt/toolrail /opt/toolrail

@@ -22,6 +22,7 @@ COMMANDS = (
     "trace",
     "serve",
     "store",
+    "worker",
 )
 
 

@@ -41,6 +41,12 @@ class Context:
         return self._call.transaction_id
 
     @property
+    def trace_id(self) -> str | None:
+        """That of the run which the call is part of, if there is one."""
+        run = self._call.current_run()
+        return run.id if run else None
+
+    @property
     def history(self) -> Sequence[Step]:
         """In an approval's predicate: the session's writes that took effect, or may have."""
         if self._call.history is None:

@@ -38,6 +38,8 @@ class Engine:
         redis: A Redis or Valkey URL, through which replicas share limits, breakers, budgets
             and caches.
         policies: Applied to every tool that they are safe for.
+        temporal: Where `run="temporal"` tools are sent: a `temporal://` URL, or "local" to run
+            them here. The default is $TOOLRAIL_TEMPORAL, else Temporal's own settings.
         resources: Functions that open what tools share, by name, for `ctx.resource(name)`.
         routing: How tools are searched, and chosen for a request when there are many.
         record: What is recorded in the store. False records nothing.
@@ -56,6 +58,7 @@ class Engine:
         redis: str | None = None,
         policies: Iterable[object] = (),
         *,
+        temporal: str | None = None,
         resources: Mapping[str, Callable[[], Any]] | None = None,
         routing: "Routing | None" = None,
         record: "Recording | bool" = True,
@@ -64,7 +67,9 @@ class Engine:
         clock: Clock | None = None,
     ) -> None:
         limits, clock, at_once = limits or Limits(), clock or Clock(), () if export else tools
-        self._runtime = Runtime(at_once, store, redis, tuple(policies), resources, limits, clock)
+        self._runtime = Runtime(
+            at_once, store, redis, temporal, tuple(policies), resources, limits, clock
+        )
         self._anonymous = Origin(self._runtime)
         if record is not False and (store is not None or record is not True):
             from toolrail.engine.observing import observe

@@ -51,6 +51,7 @@ class Runtime:
         tools: Iterable[Callable[..., Any]],
         store: str | None,
         redis: str | None,
+        temporal: str | None,
         policies: Sequence[object],
         resources: Mapping[str, Callable[[], Any]] | None,
         limits: Limits,
@@ -74,6 +75,7 @@ class Runtime:
         chain.check_no_repeats(policies, "The engine")
         self.policies = policies
         self.store_url = store
+        self.temporal_url = temporal
         if store is not None:
             self.store = open_store(store, clock)
         self.redis: Link | None = None

@@ -19,8 +19,10 @@ _MODULES = {
     "DryRun": "dry_run",
     "Fallback": "fallback",
     "Flatten": "flatten",
+    "Handle": "handle",
     "Invalidate": "cache",
     "Once": "once",
+    "Queue": "queue",
     "RateLimit": "rate_limit",
     "Reconcile": "reconcile",
     "Remember": "remember",
@@ -54,7 +56,9 @@ if TYPE_CHECKING:
     from toolrail.policies.dry_run import DryRun as DryRun
     from toolrail.policies.fallback import Fallback as Fallback
     from toolrail.policies.flatten import Flatten as Flatten
+    from toolrail.policies.handle import Handle as Handle
     from toolrail.policies.once import Once as Once
+    from toolrail.policies.queue import Queue as Queue
     from toolrail.policies.rate_limit import RateLimit as RateLimit
     from toolrail.policies.reconcile import Reconcile as Reconcile
     from toolrail.policies.remember import Remember as Remember

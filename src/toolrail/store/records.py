@@ -94,6 +94,8 @@ class Entry(Record):
     version: str | None = None
     shown: str | None = None
     """The arguments as the model may read them, if they hold a private value."""
+    job: dict[str, Any] | None = None
+    """Set until it is settled, if a worker is to run it. See `jobs`."""
 
     def size(self) -> int:
         return len(self.arguments) + len(self.value or "")

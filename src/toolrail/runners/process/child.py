@@ -136,7 +136,7 @@ class _Guarded:
 
 class _Context(Context):
     def __init__(self, facts: Facts, home: Namespace, report: Callable[..., None]) -> None:
-        known = SimpleNamespace(**facts._asdict(), cost=0.0)
+        known = SimpleNamespace(**facts._asdict(), cost=0.0, current_run=lambda: None)
         known.origin = known
         super().__init__(cast(Call, known))
         self._packed_deps = facts.deps
