@@ -2,7 +2,8 @@
 
 import pytest
 
-from toolrail import Engine
+from toolrail import Engine, tool
+from toolrail.policies import Trigger
 from toolrail.testing import ScriptedTurn
 
 REFUND = ("refund", {"amount": 9})
@@ -110,3 +111,16 @@ async def test_an_approval_that_is_not_on_record_runs_nothing(start, shop):
     async with Engine(shop.engine.tools.values()) as forgetful:
         await start("Done.", engine=forgetful).resume(reply.paused)
     assert shop.done == []
+
+
+async def test_a_triggered_write_waits_for_approval(start, shop):
+    @tool(effect="read", policies=[Trigger("refund", arguments={"amount": 3})])
+    def complain():
+        """Complain."""
+
+    async with Engine([complain, *shop.engine.tools.values()]) as engine:
+        app = start(ScriptedTurn(("complain", {}), PAY), "Done.", engine=engine)
+        reply = await app.ask("Complain.")
+        assert (reply.paused is not None, shop.done) == (True, [])
+        await app.resume(reply.paused)
+    assert shop.done == ["refunded 3", "paid 5"]

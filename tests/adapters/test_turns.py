@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from toolrail import Context, Engine, ToolError, tool
+from benchmarks.gauntlet import drivers
+from toolrail import Context, Engine, ToolError, run_plan, tool
 from toolrail.events import RunEnded, RunStarted
 from toolrail.testing import Fault, ScriptedTurn
 
@@ -140,3 +141,29 @@ async def test_the_request_and_the_answer_are_reported(start, shop):
     (ended,) = (event for event in heard if isinstance(event, RunEnded))
     assert (began.request, ended.answer, ended.rounds) == ("Pay.", "Done.", 2)
     assert {event.trace_id for event in heard} == {began.trace_id}
+
+
+async def test_a_plan_runs_wrapped_tools_and_waits_for_approval(framework, start, provider, shop):
+    async def double(number: int) -> int:
+        """Double a number."""
+        return 2 * number
+
+    steps = [
+        {"id": "step_a", "tool": "double", "args": {"number": 2}},
+        {"id": "step_b", "tool": "refund", "args": {"amount": "{step_a}"}},
+    ]
+    wrapped = drivers.load(framework).wrap([double], double={"effect": "pure"})
+    async with Engine([*wrapped, shop.engine.tools["refund"], run_plan]) as engine:
+        turn = ScriptedTurn(("run_plan", {"steps": steps}))
+        app = start(turn, turn, "Done.", engine=engine)
+        reply = await app.resume((await app.ask("Refund twice.")).paused)
+        assert shop.done == ["refunded 4"]
+        assert ((await app.resume(reply.paused)).text, len(shop.done)) == ("Done.", 2)
+
+
+async def test_a_plan_that_is_rejected_closes_its_approval(start, shop):
+    steps = [{"id": "step_a", "tool": "refund", "args": {"amount": 4}}]
+    async with Engine([shop.engine.tools["refund"], run_plan]) as engine:
+        app = start(ScriptedTurn(("run_plan", {"steps": steps})), "Done.", engine=engine)
+        reply = await app.resume((await app.ask("Refund.")).paused, approved=False)
+        assert (reply.text, shop.done, await engine.approvals()) == ("Done.", [], [])

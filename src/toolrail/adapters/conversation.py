@@ -17,6 +17,7 @@ from toolrail.core.tool import Tool
 from toolrail.dialects.calls import as_text
 from toolrail.engine.approvals import ApprovalRequest
 from toolrail.engine.engine import Engine
+from toolrail.engine.journal import PastCall
 from toolrail.engine.turn import Turn
 from toolrail.store.records import TurnRecord
 
@@ -26,7 +27,6 @@ SessionOf = Callable[[Any], object] | None
 SCENE: ContextVar[Any] = ContextVar("toolrail_scene", default=None)
 """What a wrapped tool needs of its framework. It follows the call into tasks and threads."""
 
-WAITING = "pending_approval"
 NO_RECORD = (
     "Error (skipped): this call did not run, because its approval is not on record. "
     "Call it again if it is still needed."
@@ -46,10 +46,6 @@ class Answer(NamedTuple):
     """For the model: the result's content, with any note from the engine."""
     result: Result
 
-    @property
-    def waits(self) -> bool:
-        return self.result.error is not None and self.result.error.code == WAITING
-
 
 class Outcome:
     def __init__(self, turn: Turn, declined: Collection[str]) -> None:
@@ -59,6 +55,11 @@ class Outcome:
         }
         """By call id, in the model's order."""
         self.pending = turn.pending[0] if turn.pending else None
+        self.waiting: list[str] = []
+        """The ids of the call that needs approval, and of those behind it."""
+        if self.pending is not None:
+            told = ((r.call_id, r.error and r.error.code, r.content) for r in turn.results)
+            self.waiting = _waiting(told, self.pending.id)
         # A note rides on the last result, which a framework never asks for if it was declined.
         is_stranded = turn.notes and turn.results[-1].call_id in declined
         self.note = f"Note from the system: {' '.join(turn.notes)}" if is_stranded else ""
@@ -172,6 +173,14 @@ class Conversation:
             self._session.respond(body, "openai-chat", said.id, self._atomic)
         )
 
+    async def asked_before(self, turn_id: str, approval_id: str) -> int:
+        """How many approvals a turn had waited for before this one."""
+        record = await self._session._saved(turn_id)
+        asked = _asked(record) if record else []
+        if approval_id not in asked:
+            raise StoreError("The paused turn could not be recorded. Run the graph again.")
+        return asked.index(approval_id)
+
     async def decide(self, approval_id: str, decision: Decision) -> None:
         """Put a decision on record, unless another is there first."""
         engine, (approved, by, reason, arguments) = self._engine, decision
@@ -197,35 +206,29 @@ class Conversation:
         if record is None:
             return None
         decisions = {call.id: d for call in _calls_of(record) if (d := decision_on(call))}
-        waiting = [(step[0], step[1]) for step in record.steps if step[3] == WAITING]
+        approval_id = _asked(record)[-1] if _asked(record) else None
+        past = (PastCall(*step) for step in record.steps)
+        waiting = _waiting(((p.call_id, p.code, p.content) for p in past), approval_id)
         # Only the first has an approval as yet, and so only its arguments can be edited.
         declined = {
             id
-            for position, (id, _) in enumerate(waiting)
+            for position, id in enumerate(waiting)
             if (decision := decisions.get(id))
             and (not decision.approved or (position and decision.arguments is not None))
         }
-        if waiting and waiting[0][0] in declined:
-            await self._close_approvals(waiting[0][1], decisions[waiting[0][0]])
+        if approval_id and waiting and waiting[0] in declined:
+            await self.decide(approval_id, decisions[waiting[0]])
         outcome = await self._in_scene(self._session._resume_saved(record, declined), declined)
-        while outcome.pending is not None:
-            asking = next(id for id, answer in outcome.answers.items() if answer.waits)
-            if (decision := decisions.pop(asking, None)) is not None:
+        while outcome.pending is not None and outcome.waiting:
+            if (decision := decisions.pop(outcome.waiting[0], None)) is not None:
                 await self.decide(outcome.pending.id, decision)
-            elif held := {id for id in decisions if outcome.answers[id].waits} - declined:
+            elif held := decisions.keys() & set(outcome.waiting) - declined:
                 declined |= held  # the framework wants their results now, and they cannot run
             else:
                 break
             record = await self._session._saved(turn_id) or record
             outcome = await self._in_scene(self._session._resume_saved(record, declined), declined)
         return outcome
-
-    async def _close_approvals(self, name: str, decision: Decision) -> None:
-        caller = self._session.caller
-        own = (name, self.id, caller and caller.id)
-        for approval in await self._engine.approvals():
-            if (approval.name, approval.session_id, approval.caller_id) == own:
-                await self.decide(approval.id, decision)
 
     def _as_ended(self, said: Said) -> tuple[list[Sent], bool]:
         calls = [Sent(id, name, as_text(arguments)) for id, name, arguments in said.calls]
@@ -249,6 +252,25 @@ class Conversation:
 def question_about(approval: ApprovalRequest) -> Json:
     """What a person is shown, in a form that any framework can save."""
     return {"approval_id": approval.id, "name": approval.name, "arguments": approval.arguments}
+
+
+def _waiting(told: Iterable[tuple[str, str | None, str]], approval_id: str | None) -> list[str]:
+    """Of ids, codes and texts: the call that names the approval, and those behind it.
+
+    A plan or a trigger whose inner call waits is itself `ok`.
+    """
+    waiting: list[str] = []
+    for id, code, text in told:
+        is_pending = code == "pending_approval"
+        if (is_pending or code is None) and approval_id and approval_id in text:
+            waiting = [id]
+        elif is_pending and waiting:
+            waiting.append(id)
+    return waiting
+
+
+def _asked(record: TurnRecord) -> list[str]:
+    return list((record.resumable or {}).get("asked", ()))
 
 
 def _calls_of(record: TurnRecord) -> list[Sent]:

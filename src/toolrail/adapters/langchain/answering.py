@@ -1,12 +1,10 @@
 """Answers a turn's calls, and interrupts the graph for each approval that they need."""
 
-import asyncio
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from langchain_core.callbacks import AsyncCallbackManager, AsyncCallbackManagerForToolRun
 from langchain_core.messages import AIMessage, ToolCall, ToolMessage
-from langgraph.func import task
 from langgraph.prebuilt import ToolRuntime
 from langgraph.types import Command, interrupt
 
@@ -15,7 +13,6 @@ from toolrail.adapters.conversation import Conversation, Decision, Outcome, ques
 from toolrail.adapters.langchain.messages import stamp_of, turn_id_of
 from toolrail.adapters.langchain.tools import SELF_REPORTING, Scene
 from toolrail.adapters.turns import Said, Sent
-from toolrail.core.result import Json
 
 Reply = ToolMessage | Command[Any]
 
@@ -46,20 +43,18 @@ async def answer(
 
 
 async def _run(conversation: Conversation, said: Said) -> Outcome:
-    outcome = await conversation.run(said)
-    while (pending := outcome.pending) is not None:
-        # The node starts again at each resume, and LangGraph matches answers by their order alone.
-        # A task's result is kept, so an earlier answer cannot pass for one to a later question.
-        question = await asyncio.wrap_future(toolrail_approval(question_about(pending)))
-        if decision := _decision(interrupt(question)):
-            await conversation.decide(question["approval_id"], decision)
-        outcome = await conversation.run(said)
+    outcome, answered = await conversation.run(said), 0
+    while said.id is not None and (pending := outcome.pending) is not None:
+        # The node starts again at each resume, and LangGraph gives it every answer so far, in
+        # order. Those to the turn's earlier approvals must not pass for one to this.
+        earlier = await conversation.asked_before(said.id, pending.id)
+        if (decision := _decision(interrupt(question_about(pending)))) is None:
+            continue
+        answered += 1
+        if answered > earlier:
+            await conversation.decide(pending.id, decision)
+            outcome = await conversation.run(said)
     return outcome
-
-
-@task
-def toolrail_approval(question: Json) -> Json:
-    return question
 
 
 def _decision(value: object) -> Decision | None:

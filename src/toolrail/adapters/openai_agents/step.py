@@ -150,7 +150,7 @@ class Step:
         if self._said is None or self._said.id is None:
             return False
         outcome = await self._once(None)
-        return outcome is not None and outcome.answers[call_id].waits
+        return outcome is not None and call_id in outcome.waiting
 
     async def _invoke(self, context: ToolContext[Any], _: str) -> str:
         outcome = await self._once(context)

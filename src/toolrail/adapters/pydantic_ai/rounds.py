@@ -11,7 +11,13 @@ from pydantic_ai.exceptions import ToolFailed
 from pydantic_ai.messages import TextPart
 
 from toolrail.adapters import turns
-from toolrail.adapters.conversation import NO_RECORD, Conversation, Decision, Outcome
+from toolrail.adapters.conversation import (
+    NO_RECORD,
+    Conversation,
+    Decision,
+    Outcome,
+    question_about,
+)
 from toolrail.adapters.pydantic_ai.tools import Scene
 from toolrail.adapters.turns import STAMP, Said, Sent
 from toolrail.core.result import Json
@@ -129,9 +135,11 @@ class Round:
         outcome = self._outcome
         if outcome is None or (answer := outcome.answers.get(id)) is None:
             raise ToolFailed(NO_RECORD)
-        if answer.waits and outcome.pending is not None:
-            first = next(each for each, other in outcome.answers.items() if other.waits)
-            raise ApprovalRequired({"approval_id" if id == first else "behind": outcome.pending.id})
+        if outcome.pending is not None and id in outcome.waiting:
+            is_first, approval = id == outcome.waiting[0], outcome.pending
+            raise ApprovalRequired(
+                question_about(approval) if is_first else {"behind": approval.id}
+            )
         text = outcome.text_for(id)
         if not answer.result.ok:
             raise ToolFailed(text)

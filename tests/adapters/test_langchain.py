@@ -1,0 +1,246 @@
+import operator
+from typing import Annotated
+
+import pytest
+from langchain.agents import AgentState, create_agent
+from langchain.agents.middleware import HumanInTheLoopMiddleware, wrap_tool_call
+from langchain_core.messages import ToolMessage
+from langchain_core.runnables import RunnableConfig
+from langchain_core.tools import InjectedToolCallId, ToolException, tool
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.prebuilt import InjectedState, ToolRuntime, tools_condition
+from langgraph.types import Command
+from pydantic import AfterValidator
+
+from benchmarks.gauntlet.drivers.langchain import App
+from toolrail import Caller, DefinitionError, Engine
+from toolrail.adapters.langchain import Toolrail, wrap
+from toolrail.testing import ScriptedTurn
+
+ASK = {"messages": [("user", "Go.")]}
+THREAD = {"configurable": {"thread_id": "t1"}}
+ADA = Caller("ada", {"refunds"})
+LOOK, PAY, REFUND = ("look", {}), ("pay", {"amount": 5}), ("refund", {"amount": 9})
+
+
+@pytest.fixture
+async def model(provider):
+    app = App(provider.base_url())
+    yield app.model
+    await app.aclose()
+
+
+def agent_for(model, engine, *others, **options):
+    middleware = Toolrail(engine).middleware(*others)
+    return create_agent(model, middleware=middleware, checkpointer=InMemorySaver(), **options)
+
+
+def graph_for(model, engine):
+    rail = Toolrail(engine)
+    bound = rail.bind(model)
+    graph = StateGraph(MessagesState).add_node("tools", rail.node)
+    graph.add_node("model", lambda state: {"messages": [bound.invoke(state["messages"])]})
+    graph.add_edge(START, "model").add_edge("tools", "model")
+    graph.add_conditional_edges("model", tools_condition)
+    return graph.compile(checkpointer=InMemorySaver())
+
+
+both = pytest.mark.parametrize("build", [agent_for, graph_for])
+
+
+@both
+@pytest.mark.parametrize("mode", ["values", "messages"])
+def test_a_sync_run_pauses_and_resumes(build, mode, model, provider, shop):
+    provider.script(ScriptedTurn(LOOK, REFUND, PAY, ("pay", '{"amount": 15')), "Done.")
+    graph = build(model, shop.engine)
+    list(graph.stream(ASK, THREAD, context=ADA, stream_mode=mode))
+    (asked,) = graph.get_state(THREAD).interrupts
+    assert (asked.value["name"], asked.value["arguments"]) == ("refund", {"amount": 9})
+    answer = {"approved": True, "by": "bo", "arguments": {"amount": 4}}
+    state = graph.invoke(Command(resume=answer), THREAD, context=ADA)
+    assert state["messages"][-1].text == "Done."
+    assert shop.done == ["looked", "refunded 4", "paid 5"]
+    approval = shop.engine.approval_sync(asked.value["approval_id"])
+    assert (approval.decided_by, approval.session_id) == ("bo", "t1")
+
+
+@both
+async def test_a_run_from_an_old_checkpoint_repeats_no_write(build, model, provider, shop):
+    provider.script(ScriptedTurn(PAY), lambda _: "Done.")
+    graph = build(model, shop.engine)
+    await graph.ainvoke(ASK, THREAD)
+    (before,) = [each async for each in graph.aget_state_history(THREAD) if "tools" in each.next]
+    await graph.ainvoke(None, before.config)
+    assert (shop.done, len(provider.requests)) == (["paid 5"], 3)
+
+
+@both
+@pytest.mark.parametrize("sync", [False, True])
+async def test_one_task_at_a_time_is_enough(build, sync, model, provider, shop):
+    provider.script(ScriptedTurn(LOOK, REFUND, PAY), "Done.")
+    graph, config = build(model, shop.engine), {**THREAD, "max_concurrency": 1}
+    for request in (ASK, Command(resume=True)):
+        if sync:
+            graph.invoke(request, config, context=ADA)
+        else:
+            await graph.ainvoke(request, config, context=ADA)
+    assert shop.done == ["looked", "refunded 9", "paid 5"]
+
+
+async def test_an_answer_that_decides_nothing_is_asked_for_again(model, provider, shop):
+    provider.script(ScriptedTurn(REFUND), "Done.")
+    agent = agent_for(model, shop.engine)
+    for request in (ASK, Command(resume="no"), Command(resume={"approved": "false"})):
+        assert "__interrupt__" in await agent.ainvoke(request, THREAD, context=ADA)
+    await agent.ainvoke(Command(resume=True), THREAD, context=ADA)
+    assert shop.done == ["refunded 9"]
+
+
+async def test_an_invalid_edit_rejects_the_call(model, provider, shop):
+    provider.script(ScriptedTurn(REFUND), "Done.")
+    agent = agent_for(model, shop.engine)
+    await agent.ainvoke(ASK, THREAD, context=ADA)
+    answer = {"approved": True, "arguments": {"amount": "lots"}}
+    await agent.ainvoke(Command(resume=answer), THREAD, context=ADA)
+    assert ("edited arguments" in provider.requests[-1].results[0], shop.done) == (True, [])
+
+
+async def test_other_middleware_can_stop_any_call(model, provider, shop):
+    @wrap_tool_call
+    async def no_fives(request, handler):
+        if request.tool_call["args"] == {"amount": 5}:
+            return ToolMessage("Not five.", tool_call_id=request.tool_call["id"])
+        return await handler(request)
+
+    provider.script(ScriptedTurn(LOOK, PAY, ("pay", {"amount": 6})), "Done.")
+    await agent_for(model, shop.engine, no_fives).ainvoke(ASK, THREAD)
+    assert shop.done == ["looked", "paid 6"]
+    assert sorted(provider.requests[-1].results) == ["6", "Not five.", '{"order":"A1"}']
+
+
+@pytest.mark.parametrize(
+    ("decision", "done"),
+    [
+        ({"type": "reject"}, []),
+        ({"type": "edit", "edited_action": {"name": "pay", "args": {"amount": 2}}}, ["paid 2"]),
+    ],
+)
+async def test_langchains_own_review_is_obeyed(decision, done, model, provider, shop):
+    provider.script(ScriptedTurn(LOOK, PAY), "Done.")
+    agent = agent_for(model, shop.engine, HumanInTheLoopMiddleware({"pay": True}))
+    await agent.ainvoke(ASK, THREAD)
+    await agent.ainvoke(Command(resume={"decisions": [decision]}), THREAD)
+    assert (shop.done, len(provider.requests[-1].results)) == (["looked", *done], 2)
+
+
+@pytest.mark.parametrize(("stream", "done"), [(True, ["paid 7", "paid 5"]), (False, ["paid 5"])])
+@pytest.mark.parametrize("framework", ["langchain"])
+async def test_a_malformed_write_runs_only_in_its_place(stream, done, start, shop):
+    await start(ScriptedTurn(("pay", "{amount: 7}"), PAY), "Done.", stream=stream).ask("Pay.")
+    assert shop.done == done
+
+
+async def test_calls_show_in_the_event_stream_once(model, provider, shop):
+    def blocking() -> str:
+        """Wait."""
+        return "ok"
+
+    provider.script(ScriptedTurn(LOOK, ("blocking", {})), "Done.")
+    async with Engine([shop.engine.tools["look"], *wrap([blocking])]) as engine:
+        events = agent_for(model, engine).astream_events(ASK, THREAD)
+        seen = [(e["name"], e["event"]) async for e in events if "tool" in e["event"]]
+    assert sorted(seen) == [
+        (name, f"on_tool_{moment}") for name in ("blocking", "look") for moment in ("end", "start")
+    ]
+
+
+async def test_without_a_thread_the_history_names_the_session(model, provider, shop):
+    provider.script(*[ScriptedTurn(PAY), "Done."] * 3)
+    agent = create_agent(model, middleware=Toolrail(shop.engine).middleware())
+    with shop.engine.events() as events:
+        first = await agent.ainvoke(ASK)
+        await agent.ainvoke({"messages": [*first["messages"], ("user", "Again.")]})
+        await agent.ainvoke(ASK)
+    sessions = list({event.call_id: event.session_id async for event in events}.values())
+    assert sessions[0] == sessions[1] != sessions[2]
+
+
+async def test_a_model_that_is_not_bound_by_toolrail_is_refused(model, provider, shop):
+    provider.script(ScriptedTurn(PAY))
+    message = await model.bind_tools(shop.engine.schemas("openai-chat")).ainvoke("Go.")
+    graph = StateGraph(MessagesState).add_node("tools", Toolrail(shop.engine).node)
+    with pytest.raises(DefinitionError, match=r"Toolrail\.bind"):
+        await graph.add_edge(START, "tools").compile().ainvoke({"messages": [message]})
+
+
+async def test_wrapped_tools_get_what_is_injected(model, provider):
+    @tool
+    async def in_a_task(
+        state: Annotated[dict, InjectedState], runtime: ToolRuntime[Caller]
+    ) -> list:
+        """Look."""
+        return [len(state["messages"]), runtime.context.id, runtime.tool_call_id]
+
+    @tool
+    def on_a_thread(config: RunnableConfig, id: Annotated[str, InjectedToolCallId]) -> list:
+        """Look."""
+        return [config["configurable"]["thread_id"], id]
+
+    forged = ("in_a_task", {"state": {}}, "c")
+    provider.script(ScriptedTurn(("in_a_task", {}, "a"), ("on_a_thread", {}, "b"), forged), "Done.")
+    async with Engine(wrap([in_a_task, on_a_thread], in_a_task={"effect": "read"})) as engine:
+        await agent_for(model, engine).ainvoke(ASK, THREAD, context=ADA)
+    first, second, third = provider.requests[-1].results
+    assert (first, second, "(invalid_arguments)" in third) == ('[2,"ada","a"]', '["t1","b"]', True)
+
+
+async def test_a_wrapped_tool_keeps_its_command_and_artifact(model, provider):
+    class State(AgentState):
+        notes: Annotated[list, operator.add]
+
+    @tool
+    async def note(runtime: ToolRuntime) -> Command:
+        """Take a note."""
+        reply = ToolMessage("Noted.", tool_call_id=runtime.tool_call_id)
+        return Command(update={"notes": ["n"], "messages": [reply]})
+
+    @tool(response_format="content_and_artifact")
+    async def draw() -> tuple:
+        """Draw."""
+        return "A chart.", b"png"
+
+    provider.script(ScriptedTurn(("note", {}), ("draw", {})), "Done.")
+    async with Engine(wrap([note, draw])) as engine:
+        state = await agent_for(model, engine, state_schema=State).ainvoke(ASK, THREAD)
+    assert (state["notes"], state["messages"][-2].artifact) == (["n"], b"png")
+    assert provider.requests[-1].results == ['"Noted."', '"A chart."']
+
+
+async def test_a_wrapped_tools_own_refusals_are_no_unknown_outcome():
+    def even(number):
+        if number % 2:
+            raise ValueError("must be even")
+        return number
+
+    @tool
+    async def halve(number: Annotated[int, AfterValidator(even)]) -> int:
+        """Halve."""
+        raise ToolException("Not today.")
+
+    async with Engine(wrap([halve], halve={"effect": "write"})) as engine:
+        odd, even = [(await engine.call("halve", {"number": n})).error for n in (1, 2)]
+    assert (odd.code, "must be even" in odd.message) == ("failed", True)
+    assert (even.code, even.message) == ("failed", "Not today.")
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [({"gret": {}}, "its tools are: greet"), ({"greet": {"efect": "read"}}, "options of @tool")],
+)
+def test_a_mistake_in_the_options_is_named(options, message):
+    def greet() -> str:
+        """Greet."""
+
+    with pytest.raises(DefinitionError, match=message):
+        wrap([greet], **options)

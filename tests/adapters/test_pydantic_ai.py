@@ -1,0 +1,156 @@
+import asyncio
+from datetime import date
+
+import pytest
+from pydantic import BaseModel
+from pydantic_ai import (
+    Agent,
+    DeferredToolRequests,
+    FunctionToolset,
+    ModelResponse,
+    ModelRetry,
+    RunContext,
+    TextPart,
+    Tool,
+    ToolApproved,
+    ToolCallPart,
+    ToolReturn,
+)
+from pydantic_ai.capabilities import AbstractCapability, HandleDeferredToolCalls, PrepareTools
+from pydantic_ai.exceptions import SkipToolExecution
+from pydantic_ai.models.function import FunctionModel
+
+from benchmarks.gauntlet.drivers.pydantic_ai import App
+from toolrail import Caller, Engine
+from toolrail.adapters.pydantic_ai import Toolrail, wrap
+from toolrail.testing import ScriptedTurn
+
+ADA = Caller("ada", {"refunds"})
+LOOK, PAY, REFUND = ("look", {}), ("pay", {"amount": 5}), ("refund", {"amount": 9})
+
+
+@pytest.fixture
+async def model(provider):
+    app = App(provider.base_url())
+    yield app.agent.model
+    await app.aclose()
+
+
+def agent_for(model, engine, *others, output_type=str):
+    capabilities = [*others, Toolrail(engine)]
+    return Agent(model, output_type=[output_type, DeferredToolRequests], capabilities=capabilities)
+
+
+def calling(*calls, finish_reason=None):
+    """A model whose provider sends arguments as objects."""
+
+    def reply(messages, _):
+        parts = (
+            [ToolCallPart(*call) for call in calls] if len(messages) == 1 else [TextPart("Done.")]
+        )
+        return ModelResponse(parts, finish_reason=finish_reason if len(messages) == 1 else None)
+
+    return FunctionModel(reply)
+
+
+def test_a_sync_run(shop):
+    result = agent_for(calling(LOOK, PAY), shop.engine).run_sync("Go.")
+    assert (result.output, shop.done) == ("Done.", ["looked", "paid 5"])
+
+
+async def test_a_cut_off_call_that_the_provider_has_closed_does_not_run(shop):
+    await agent_for(calling(LOOK, PAY, finish_reason="length"), shop.engine).run("Go.")
+    assert shop.done == ["looked"]
+
+
+async def test_run_stream(model, provider, shop):
+    provider.script(ScriptedTurn(("pay", "{amount: 5}"), ("pai", {})), ScriptedTurn(PAY), "Done.")
+    async with agent_for(model, shop.engine).run_stream("Go.") as result:
+        assert await result.get_output() == "Done."
+    assert shop.done == ["paid 5"] * 2
+
+
+async def test_one_call_at_a_time_is_enough(model, provider, shop):
+    provider.script(ScriptedTurn(LOOK, PAY, PAY), "Done.")
+    agent = agent_for(model, shop.engine)
+    with agent.parallel_tool_call_execution_mode("sequential"):
+        await agent.run("Go.")
+    assert ("(duplicate)" in provider.requests[-1].results[2], shop.done[1:]) == (True, ["paid 5"])
+
+
+async def test_an_output_tool_is_left_alone(model, provider, shop):
+    class Receipt(BaseModel):
+        amount: int
+
+    provider.script(ScriptedTurn(PAY), ScriptedTurn(("final_result", {"amount": 5})))
+    result = await agent_for(model, shop.engine, output_type=Receipt).run("Go.")
+    assert (result.output, shop.done) == (Receipt(amount=5), ["paid 5"])
+
+
+async def test_decisions_and_edits_apply_to_each_call(model, provider, shop):
+    turn = ScriptedTurn((*REFUND, "a"), (*PAY, "b"), ("pay", {"amount": 6}, "c"), (*LOOK, "d"))
+    provider.script(turn, "Done.")
+    agent = agent_for(model, shop.engine)
+    paused = await agent.run("Go.", deps=ADA, conversation_id="chat")
+    id = paused.output.metadata["a"]["approval_id"]
+    assert paused.output.metadata["b"] == {"behind": id}
+    edit = ToolApproved(override_args={"amount": 4})
+    results = paused.output.build_results(
+        approvals={"a": edit, "b": False, "c": edit, "d": True}, metadata={"a": {"by": "bo"}}
+    )
+    await agent.run(message_history=paused.all_messages(), deferred_tool_results=results, deps=ADA)
+    approval = await shop.engine.approval(id)
+    assert shop.done == ["refunded 4", "looked"]
+    assert (approval.decided_by, approval.session_id) == ("bo", "chat")
+
+
+async def test_a_handler_can_approve_within_the_run(model, provider, shop):
+    handler = HandleDeferredToolCalls(lambda _, asked: asked.build_results(approve_all=True))
+    provider.script(ScriptedTurn(LOOK, REFUND, PAY), "Done.")
+    result = await agent_for(model, shop.engine, handler).run("Go.", deps=ADA)
+    assert (result.output, shop.done) == ("Done.", ["looked", "refunded 9", "paid 5"])
+
+
+async def test_another_capability_can_stop_or_edit_any_call(model, provider, shop):
+    class Guard(AbstractCapability):
+        async def before_tool_execute(self, ctx, *, call, tool_def, args):
+            for _ in range(10 * args.get("amount", 0)):
+                await asyncio.sleep(0)
+            if args.get("amount") == 5:
+                raise SkipToolExecution("Not five.")
+            return {"amount": 2} if args else args
+
+    provider.script(ScriptedTurn(LOOK, PAY, ("pay", {"amount": 6})), "Done.")
+    await agent_for(model, shop.engine, Guard()).run("Go.")
+    assert provider.requests[-1].results == ['{"order":"A1"}', "Not five.", "2"]
+    assert shop.done == ["looked", "paid 2"]
+
+
+async def test_a_tool_that_the_agent_filters_out_does_not_run(model, provider, shop):
+    async def no_pay(_, definitions):
+        return [each for each in definitions if each.name != "pay"]
+
+    provider.script(ScriptedTurn(LOOK, PAY), "Done.")
+    await agent_for(model, shop.engine, PrepareTools(no_pay)).run("Go.")
+    assert (provider.requests[0].tools, shop.done) == (["look"], ["looked"])
+
+
+async def test_wrapped_tools_get_their_context_and_their_types(model, provider):
+    def book(ctx: RunContext[Caller], day: date) -> ToolReturn:
+        """Book a day."""
+        if day.weekday() == 6:
+            raise ModelRetry("Not on a Sunday.")
+        return ToolReturn([ctx.deps.id, ctx.tool_call_id, day.year], metadata="kept")
+
+    days = [("book", {"day": f"2027-01-0{n}"}, f"day{n}") for n in (3, 4)]
+    provider.script(ScriptedTurn(*days), "Done.")
+    async with Engine(wrap(FunctionToolset([book]), book={"effect": "write"})) as engine:
+        result = await agent_for(model, engine).run("Go.", deps=ADA)
+    sunday, monday = provider.requests[-1].results
+    assert ("(failed): Not on a Sunday." in sunday, monday) == (True, '["ada","day4",2027]')
+    assert result.all_messages()[-2].parts[-1].metadata == "kept"
+
+
+async def test_a_wrapped_tool_keeps_its_need_of_approval():
+    async with Engine(wrap([Tool(lambda: 1, name="one", requires_approval=True)])) as engine:
+        assert (await engine.call("one", {})).error.code == "pending_approval"
