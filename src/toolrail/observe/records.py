@@ -233,7 +233,7 @@ def _examples(query: Query, fix: Json, period: Period) -> list[Json]:
     field = fix["field"]
     pattern = "%" if field is None else '%"labels":[%"' + re.sub(r"\W", "_", field) + '"%'
     rows = query(
-        "SELECT record FROM (SELECT record FROM toolrail_records WHERE code = ? AND tool || '' = ? "
+        "SELECT record FROM (SELECT record FROM toolrail_records WHERE code = ? AND tool = ? "
         "AND at >= ? AND at < ? ORDER BY at DESC LIMIT ?) AS latest WHERE record LIKE ? LIMIT 30",
         (
             fix["code"],
