@@ -23,7 +23,7 @@ from toolrail.observe.series import EMPTY, Allowance, Series
 from toolrail.observe.settings import Recording
 from toolrail.observe.tally import CALLS, GC_PAUSES, LOOP_LAG, RUNS, UNKNOWN, Key, Labels, Tally
 from toolrail.observe.traces import Traces, size_of
-from toolrail.observe.worker import Worker
+from toolrail.observe.worker import Worker, giving_way
 
 COLLECT_SECONDS = 0.5
 QUEUED_ITEMS = 20_000
@@ -253,8 +253,7 @@ class Observer:
             runs, self._runs = self._runs, Tally()
             items, self._queue, self._queued_size = self._queue, deque(), 0
         traces, at, now, is_news = self._traces, self._clock.now(), self._monotonic(), bool(items)
-        while items:
-            item, with_values = items.popleft()
+        for item, with_values in giving_way(items):
             try:
                 if isinstance(item, Finished):
                     traces.add_call(item, with_values, now)

@@ -17,7 +17,7 @@ from toolrail.observe.observer import Batch
 from toolrail.observe.settings import Recording
 from toolrail.observe.tables import FRESH, MINUTE, Row
 from toolrail.observe.tally import Key, Tally
-from toolrail.observe.worker import Worker
+from toolrail.observe.worker import Worker, giving_way
 from toolrail.store.sql.handle import SqlStore
 from toolrail.store.sql.reading import Reading
 
@@ -63,7 +63,7 @@ class Recorder:
     def take(self, batch: Batch) -> int:
         self._leave_the_parent()
         life, dropped = self._settings.keep_details, 0
-        rows = [tables.record_row(self._ids(), record, life) for record in batch.records]
+        rows = [tables.record_row(self._ids(), each, life) for each in giving_way(batch.records)]
         with self._lock:
             for row in rows:
                 if len(self._rows) >= QUEUED_ROWS or self._size >= QUEUED_CHARACTERS:

@@ -1,10 +1,31 @@
 """A background thread that exists only while there is work."""
 
 import threading
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from typing import TypeVar
 
 from toolrail.core import faults
+
+T = TypeVar("T")
+
+STRETCH_SECONDS = 0.0002
+GIVEN_SECONDS = 0.2
+
+
+def giving_way(items: Iterable[T]) -> Iterator[T]:
+    """Lets other threads run between items, or each step of a write would wait 5 ms for its turn.
+
+    A busy thread keeps what it is given for that long, so there is a limit to the giving.
+    """
+    left, since = GIVEN_SECONDS, time.monotonic()
+    for item in items:
+        yield item
+        if left > 0 and (now := time.monotonic()) > since + STRETCH_SECONDS:
+            time.sleep(0)
+            since = time.monotonic()
+            left -= since - now
 
 
 class Worker:
