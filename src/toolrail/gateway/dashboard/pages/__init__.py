@@ -1,0 +1,12 @@
+"""One module for each page, with its template beside it."""
+
+from toolrail.gateway.dashboard.pages import inbox, overview, search, tool, trace
+
+PAGES = (
+    overview.PAGE,
+    tool.PAGE,
+    trace.PAGE,
+    search.PAGE,
+    inbox.PAGE,
+)
+"""In the order of the menu."""
