@@ -25,7 +25,7 @@ bench: .venv-bench/ready
 
 .venv-demo/ready: pyproject.toml requirements-dev.txt
 	$(PYTHON) -m venv .venv-demo
-	.venv-demo/bin/python -m pip install -q -c requirements-dev.txt -e .
+	.venv-demo/bin/python -m pip install -q -c requirements-dev.txt -e ".[server]"
 	touch $@
 
 $(VENV)/ready: pyproject.toml requirements-dev.txt

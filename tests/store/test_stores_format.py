@@ -31,7 +31,10 @@ async def test_the_tables_agree_with_the_records(sqlite_url):
             assert {name for (name,) in indexed} == {"expires_at", *kind.INDEXES}
 
 
-async def test_a_version_1_store_opens_whole(durable_url):
+@pytest.mark.parametrize("version", MIGRATIONS)
+async def test_a_store_of_each_version_opens_whole(durable_url, version):
+    dump = (Path(__file__).parent / f"format_{version}.sql").read_text()
+
     def check(tx, kind, dumped):
         record = tx.get(kind, dumped["id"])
         assert asdict(record).items() >= dumped.items()
@@ -39,11 +42,12 @@ async def test_a_version_1_store_opens_whole(durable_url):
             assert tx.find(kind, index, dumped[index]) == [record]
 
     with connect(durable_url) as connection:
-        for statement in (Path(__file__).parent / "format_1.sql").read_text().splitlines():
+        for statement in dump.splitlines():
             connection.execute(statement)
         rows = {
             kind: connection.execute(f"SELECT record FROM toolrail_{kind.TABLE}").fetchall()
             for kind in KINDS
+            if f"TABLE toolrail_{kind.TABLE} " in dump
         }
     async with opened(durable_url, FakeClock(start=0)) as store:
         for kind, [(text,)] in rows.items():

@@ -65,14 +65,6 @@ def table(head: Sequence[str], rows: Iterable[Sequence[object]], numeric: range)
     ]
 
 
-def duration(ms: float | None) -> str:
-    if ms is None:
-        return "-"
-    if ms >= 999.5:
-        return f"{ms / 1000:.1f} s"
-    return f"{ms:.0f} ms" if ms >= 10 else f"{ms:.2f} ms"
-
-
 def name_of(call: Json) -> str:
     return f"{call['name']}@{call['version']}" if call["version"] else str(call["name"])
 

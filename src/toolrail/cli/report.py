@@ -7,9 +7,10 @@ from collections.abc import Iterator
 
 import click
 
-from toolrail.cli.recorded import Time, arguments_of, duration, opened, show, store_option, table
+from toolrail.cli.recorded import Time, arguments_of, opened, show, store_option, table
 from toolrail.cli.terminal import counted, one_line
 from toolrail.core.result import Json
+from toolrail.observe.figures import duration, percent
 
 _NUMBERS = ("calls", "ok", "p50_ms", "p95_ms", "p99_ms", "retries", "cost", "citation_rate")
 _GROUPS = ("errors", "invalid_fields", "repairs", "anomalies")
@@ -65,11 +66,11 @@ def _rows(tools: Json) -> Iterator[tuple[object, ...]]:
             yield (
                 label,
                 each["calls"],
-                _percent(each["success_rate"]),
+                percent(each["success_rate"]),
                 *(duration(each[f"p{n}_ms"]) for n in (50, 95, 99)),
                 each["retries"],
                 f"{each['cost']:.6g}" if each["cost"] else "-",
-                _percent(each["citation_rate"]),
+                percent(each["citation_rate"]),
                 _listed(each["errors"]),
             )
 
@@ -101,13 +102,6 @@ def _summary(overview: Json) -> Iterator[str]:
         yield f"Details dropped from a full queue: {overview['dropped']}. The counts are whole."
     if any(tool["citable"] for tool in overview["tools"].values()):
         yield overview["citation_note"]
-
-
-def _percent(share: float | None) -> str:
-    """Never 100% or 0% by rounding."""
-    if share is None:
-        return "-"
-    return f"{share:.0%}" if share in (0, 1) else f"{min(max(share, 0.001), 0.999):.1%}"
 
 
 def _listed(counts: Json) -> str:

@@ -9,7 +9,6 @@ import click
 
 from toolrail.cli.recorded import (
     arguments_of,
-    duration,
     name_of,
     opened,
     outcome_of,

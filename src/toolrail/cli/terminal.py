@@ -2,34 +2,28 @@
 
 import logging
 import os
-import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TextIO
 
 import click
 
+from toolrail.core.visible import visible
+
 SHORT = 160
 """Characters shown of a result, an error or a model's words."""
-_JOINERS = "\u200c\u200d"  # part of ordinary Persian, Indic and emoji text
 
 
 def one_line(text: object, limit: int | None = SHORT) -> str:
     """Shorten, and spell out whatever could move the cursor or reorder what is shown."""
     whole = str(text)
-    shown = "".join(map(_visible, whole[:limit]))
+    shown = visible(whole[:limit])
     return shown if limit is None or len(whole) <= limit else f"{shown}..."
 
 
 def many_lines(text: str) -> str:
     """Like `one_line`, but whole and with its line breaks."""
     return "\n".join(one_line(line, None) for line in text.split("\n"))
-
-
-def _visible(character: str) -> str:
-    if character.isprintable() or unicodedata.category(character) == "Zs" or character in _JOINERS:
-        return character
-    return character.encode("unicode_escape").decode()
 
 
 def write(line: str, out: TextIO) -> None:

@@ -8,7 +8,6 @@ import click
 from toolrail.cli.operating import origin_text
 from toolrail.cli.recorded import (
     arguments_of,
-    duration,
     name_of,
     opened,
     outcome_of,
@@ -17,6 +16,7 @@ from toolrail.cli.recorded import (
 )
 from toolrail.cli.terminal import one_line
 from toolrail.core.result import Json
+from toolrail.observe.figures import duration
 
 BAR = 20
 OFFERS_SHOWN = 8

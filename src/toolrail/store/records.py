@@ -283,6 +283,17 @@ class KeyRecord(Record):
     scopes: list[str]
 
 
+@dataclass(slots=True)
+class ScoresRecord(Record):
+    """The scores of one run of a suite."""
+
+    TABLE = "scores"
+    INDEXES = ("listing",)
+
+    listing: str
+    summary: dict[str, Any]
+
+
 KINDS: tuple[type[Record], ...] = (
     Entry,
     ApprovalRecord,
@@ -291,6 +302,7 @@ KINDS: tuple[type[Record], ...] = (
     TurnRecord,
     Kept,
     KeyRecord,
+    ScoresRecord,
     ChatRecord,
     ExchangeRecord,
     ContextEntry,

@@ -33,6 +33,7 @@ MIGRATIONS = {
     2: [
         *RECORD_TABLES,
         *_record_table("toolrail_keys", "listing"),
+        *_record_table("toolrail_scores", "listing"),
         *_record_table("toolrail_chats"),
         *_record_table("toolrail_exchanges", "session"),
         *_record_table("toolrail_context"),
