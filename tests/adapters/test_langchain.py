@@ -244,3 +244,13 @@ def test_a_mistake_in_the_options_is_named(options, message):
 
     with pytest.raises(DefinitionError, match=message):
         wrap([greet], **options)
+
+
+async def test_a_malformed_call_to_another_tool_is_left_to_langchain(model, provider, shop):
+    def wipe(folder: str = "/") -> None:
+        """Empty a folder."""
+        shop.done.append(f"wiped {folder}")
+
+    provider.script(ScriptedTurn(LOOK, ("wipe", '{"folder": "/tm')), "Done.")
+    await agent_for(model, shop.engine, tools=[wipe]).ainvoke(ASK, THREAD)
+    assert (shop.done, len(provider.requests[-1].results)) == (["looked"], 2)

@@ -21,7 +21,7 @@ from pydantic_ai.exceptions import SkipToolExecution
 from pydantic_ai.models.function import FunctionModel
 
 from benchmarks.gauntlet.drivers.pydantic_ai import App
-from toolrail import Caller, Engine
+from toolrail import Caller, Engine, tool
 from toolrail.adapters.pydantic_ai import Toolrail, wrap
 from toolrail.testing import ScriptedTurn
 
@@ -154,3 +154,20 @@ async def test_wrapped_tools_get_their_context_and_their_types(model, provider):
 async def test_a_wrapped_tool_keeps_its_need_of_approval():
     async with Engine(wrap([Tool(lambda: 1, name="one", requires_approval=True)])) as engine:
         assert (await engine.call("one", {})).error.code == "pending_approval"
+
+
+async def test_a_write_that_the_model_was_told_is_refused_stays_so(model, provider, shop):
+    allowed = iter([False, True])
+
+    async def later(call, proceed):
+        return await proceed(call) if next(allowed) else call.refuse("unavailable", "not now.")
+
+    send = tool(lambda: shop.done.append("sent"), name="send", effect="write", policies=[later])
+    provider.script(ScriptedTurn((*REFUND, "a"), ("send", {}, "b"), (*PAY, "c")), "Done.")
+    async with Engine([send, *shop.engine.tools.values()]) as engine:
+        agent = agent_for(model, engine)
+        paused = await agent.run("Go.", deps=ADA)
+        results = paused.output.build_results(approvals={"a": True, "b": True, "c": False})
+        history = paused.all_messages()
+        await agent.run(message_history=history, deferred_tool_results=results, deps=ADA)
+    assert ("not now" in provider.requests[-1].results[1], shop.done) == (True, ["refunded 9"])

@@ -19,6 +19,7 @@ from toolrail.engine.approvals import ApprovalRequest
 from toolrail.engine.engine import Engine
 from toolrail.engine.journal import PastCall
 from toolrail.engine.turn import Turn
+from toolrail.engine.write_turn import NOT_STARTED
 from toolrail.store.records import TurnRecord
 
 CallerOf = Caller | Callable[[Any], Caller | None] | None
@@ -27,10 +28,7 @@ SessionOf = Callable[[Any], object] | None
 SCENE: ContextVar[Any] = ContextVar("toolrail_scene", default=None)
 """What a wrapped tool needs of its framework. It follows the call into tasks and threads."""
 
-NO_RECORD = (
-    "Error (skipped): this call did not run, because its approval is not on record. "
-    "Call it again if it is still needed."
-)
+NOT_RUN = "Error (skipped): this call was not run. Call it again if it is still needed."
 
 
 class Decision(NamedTuple):
@@ -58,7 +56,7 @@ class Outcome:
         self.waiting: list[str] = []
         """The ids of the call that needs approval, and of those behind it."""
         if self.pending is not None:
-            told = ((r.call_id, r.error and r.error.code, r.content) for r in turn.results)
+            told = ((r.call_id, r.error.code if r.error else None, r.content) for r in turn.results)
             self.waiting = _waiting(told, self.pending.id)
         # A note rides on the last result, which a framework never asks for if it was declined.
         is_stranded = turn.notes and turn.results[-1].call_id in declined
@@ -138,7 +136,7 @@ class Conversation:
 
     def tool(self, name: str) -> Tool[..., Any] | None:
         route = self._runtime.catalog.get(name)
-        return route and route.tool
+        return route.tool if route else None
 
     def writes(self, names: Iterable[str]) -> bool:
         """Whether a turn that calls these goes on record."""
@@ -203,12 +201,21 @@ class Conversation:
             StoreError: The store is out of reach. The framework's state can be resumed again.
         """
         record = await self._session._saved(turn_id)
-        if record is None:
-            return None
+        return None if record is None else await self._go_on(turn_id, record, decision_on)
+
+    async def settle(self, turn_id: str, decision_on: Callable[[Sent], Decision | None]) -> str:
+        """End a pause whose calls a framework has rejected by itself. Gives any note to pass on."""
+        with suppress(StoreError):
+            record = await self._session._saved(turn_id)
+            if record is not None and _waiting_in(record):
+                return (await self._go_on(turn_id, record, decision_on)).note
+        return ""
+
+    async def _go_on(
+        self, turn_id: str, record: TurnRecord, decision_on: Callable[[Sent], Decision | None]
+    ) -> Outcome:
         decisions = {call.id: d for call in _calls_of(record) if (d := decision_on(call))}
-        approval_id = _asked(record)[-1] if _asked(record) else None
-        past = (PastCall(*step) for step in record.steps)
-        waiting = _waiting(((p.call_id, p.code, p.content) for p in past), approval_id)
+        waiting = _waiting_in(record)
         # Only the first has an approval as yet, and so only its arguments can be edited.
         declined = {
             id
@@ -216,8 +223,10 @@ class Conversation:
             if (decision := decisions.get(id))
             and (not decision.approved or (position and decision.arguments is not None))
         }
-        if approval_id and waiting and waiting[0] in declined:
-            await self.decide(approval_id, decisions[waiting[0]])
+        if waiting:  # the framework holds these refusals already, so they get no second try
+            declined |= {step.call_id for step in _past(record) if step.code in NOT_STARTED}
+        if waiting and waiting[0] in declined:
+            await self.decide(_asked(record)[-1], decisions[waiting[0]])
         outcome = await self._in_scene(self._session._resume_saved(record, declined), declined)
         while outcome.pending is not None and outcome.waiting:
             if (decision := decisions.pop(outcome.waiting[0], None)) is not None:
@@ -254,7 +263,7 @@ def question_about(approval: ApprovalRequest) -> Json:
     return {"approval_id": approval.id, "name": approval.name, "arguments": approval.arguments}
 
 
-def _waiting(told: Iterable[tuple[str, str | None, str]], approval_id: str | None) -> list[str]:
+def _waiting(told: Iterable[tuple[str, str | None, str]], approval_id: str) -> list[str]:
     """Of ids, codes and texts: the call that names the approval, and those behind it.
 
     A plan or a trigger whose inner call waits is itself `ok`.
@@ -262,11 +271,20 @@ def _waiting(told: Iterable[tuple[str, str | None, str]], approval_id: str | Non
     waiting: list[str] = []
     for id, code, text in told:
         is_pending = code == "pending_approval"
-        if (is_pending or code is None) and approval_id and approval_id in text:
+        if (is_pending or code is None) and approval_id in text:
             waiting = [id]
         elif is_pending and waiting:
             waiting.append(id)
     return waiting
+
+
+def _waiting_in(record: TurnRecord) -> list[str]:
+    told = ((step.call_id, step.code, step.content) for step in _past(record))
+    return _waiting(told, asked[-1]) if (asked := _asked(record)) else []
+
+
+def _past(record: TurnRecord) -> list[PastCall]:
+    return [PastCall(*step) for step in record.steps]
 
 
 def _asked(record: TurnRecord) -> list[str]:

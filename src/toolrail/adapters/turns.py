@@ -49,7 +49,7 @@ class Said(NamedTuple):
 def identify(response_id: str | None, calls: Sequence[Sent]) -> str | None:
     """A turn's id from the provider's own, unless those are too short to tell turns apart."""
     identity = turn_identity(response_id, [(call.id, call.name) for call in calls])
-    return identity and digest(ascii(identity).encode())
+    return None if identity is None else digest(ascii(identity).encode())
 
 
 def new_id() -> str:

@@ -57,7 +57,7 @@ async def _run(conversation: Conversation, said: Said) -> Outcome:
     return outcome
 
 
-def _decision(value: object) -> Decision | None:
+def _decision(value: Any) -> Decision | None:
     """Anything else decides nothing, and is asked again."""
     given = value if isinstance(value, Mapping) else {"approved": value}
     if not isinstance(given.get("approved"), bool):

@@ -53,52 +53,55 @@ class Tap(BaseCallbackHandler):
         return {id: "".join(pieces) for id, pieces in self._pieces.items()}
 
 
-def mend(message: AIMessage, conversation: Conversation, streamed: dict[object, str]) -> AIMessage:
-    """The message with its malformed calls among the rest, and stamped with its identity."""
-    listed: list[Any] = [*message.tool_calls, *message.invalid_tool_calls]
+def mend(
+    message: AIMessage, conversation: Conversation, streamed: dict[object, str], shared: bool
+) -> AIMessage:
+    """The message with our malformed calls among the rest, and stamped with its identity.
+
+    `shared` says that the agent has other tools, whose calls must stay as LangChain read them.
+    """
+
+    def is_ours(call: Any) -> bool:
+        return not shared or conversation.tool(call["name"] or "") is not None
+
+    invalid = [call for call in message.invalid_tool_calls if not is_ours(call)]
+    listed: list[Any] = [*message.tool_calls, *filter(is_ours, message.invalid_tool_calls)]
     if not listed:
         return message
-    ids = [call["id"] for call in listed]
-    is_tapped = len(set(ids)) == len(ids) and all(id in streamed for id in ids)
-    if is_tapped:
+    ids = {call["id"] for call in listed}
+    if is_tapped := len(ids) == len(listed) and ids <= streamed.keys():
         order = {id: position for position, id in enumerate(streamed)}
         listed.sort(key=lambda call: order[call["id"]])
-    sent = [
-        Sent(call["id"] or "", call["name"] or "unnamed", _arguments(call, streamed, is_tapped))
-        for call in listed
-    ]
+    sent = [_as_sent(call, streamed if is_tapped and is_ours(call) else {}) for call in listed]
     cut = turns.broke_off(turns.finish_in(message.response_metadata))
-    if message.invalid_tool_calls and not is_tapped:
+    if len(listed) > len(message.tool_calls) and not is_tapped:
         _keep_writes_in_order(sent, len(message.tool_calls), bool(cut), conversation)
     calls = [call for _, call in turns.distinct(sent)]
-    response_id, last = message.response_metadata.get("id"), calls[-1]
+    texts = {id: text for id, _, text in calls if isinstance(text, str)}
     stamp = {
         "session": conversation.id,
-        "turn": conversation.identify(response_id, calls),
-        "texts": {
-            id: text
-            for id, _, text in calls
-            if isinstance(text, str) and parse_object(text) is None
-        },
-        "cut": last.id
-        if cut and not (isinstance(last.arguments, str) and last.arguments)
-        else None,
+        "turn": conversation.identify(message.response_metadata.get("id"), calls),
+        "texts": {id: text for id, text in texts.items() if parse_object(text) is None},
+        "cut": calls[-1].id if cut and not texts.get(calls[-1].id) else None,  # else its text shows
     }
     tool_calls = [
         ToolCall(id=id, name=name, args=turns.readable(arguments), type="tool_call")
         for id, name, arguments in calls
     ]
     metadata = {**message.response_metadata, STAMP: stamp}
-    return message.model_copy(
-        update={"tool_calls": tool_calls, "invalid_tool_calls": [], "response_metadata": metadata}
-    )
+    mended = {
+        "tool_calls": tool_calls,
+        "invalid_tool_calls": invalid,
+        "response_metadata": metadata,
+    }
+    return message.model_copy(update=mended)
 
 
-def _arguments(call: Any, streamed: dict[object, str], is_tapped: bool) -> str | Json:
-    arguments: str | Json | None = streamed[call["id"]] if is_tapped else call["args"]
-    if arguments == "" and call["args"]:  # it came whole, and not in fragments
-        arguments = call["args"]
-    return "" if arguments is None else arguments
+def _as_sent(call: Any, streamed: dict[object, str]) -> Sent:
+    arguments = streamed.get(call["id"], call["args"])
+    if not arguments and arguments != {}:  # none, or they came whole and not in fragments
+        arguments = call["args"] or ""
+    return Sent(call["id"] or "", call["name"] or "unnamed", arguments)
 
 
 def _keep_writes_in_order(

@@ -88,14 +88,14 @@ class Toolrail:
                 reply = bound.invoke(messages, config)
             if asking.delivers:
                 self._wait_for(asking.confirm())
-            return asking.mended(reply)
+            return asking.mended(reply, shared=False)
 
         async def ask(messages: Any, config: RunnableConfig) -> BaseMessage:
             asking, bound = prepare(messages)
             with asking.tap:
                 reply = await bound.ainvoke(messages, config)
             await asking.confirm()
-            return asking.mended(reply)
+            return asking.mended(reply, shared=False)
 
         return RunnableCallable(ask_sync, ask, name="model", trace=False)
 
@@ -154,12 +154,12 @@ class _Asking:
         if self.delivers:
             await self.conversation.confirm(self.delivers)
 
-    def mended(self, message: BaseMessage) -> BaseMessage:
+    def mended(self, message: BaseMessage, shared: bool) -> BaseMessage:
         if not isinstance(message, AIMessage):
             return message
         if not (message.tool_calls or message.invalid_tool_calls):
             self.conversation.end(str(message.text))
-        return mend(message, self.conversation, self.tap.texts())
+        return mend(message, self.conversation, self.tap.texts(), shared)
 
 
 class ToolrailMiddleware(AgentMiddleware[Any, Any]):
@@ -179,7 +179,9 @@ class ToolrailMiddleware(AgentMiddleware[Any, Any]):
             response = handler(request)
         if asking.delivers:
             self._rail._wait_for(asking.confirm())
-        return replace(response, result=[asking.mended(message) for message in response.result])
+        return replace(
+            response, result=[asking.mended(each, shared=True) for each in response.result]
+        )
 
     # These two are not `async def`, which LangChain's tracing would send through two threads.
     def awrap_model_call(self, request: ModelRequest[Any], handler: Any) -> Any:
@@ -197,7 +199,9 @@ class ToolrailMiddleware(AgentMiddleware[Any, Any]):
         with asking.tap:
             response = await handler(request)
         await asking.confirm()
-        return replace(response, result=[asking.mended(message) for message in response.result])
+        return replace(
+            response, result=[asking.mended(each, shared=True) for each in response.result]
+        )
 
     def wrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Any]

@@ -79,7 +79,7 @@ class ToolrailAgent(FunctionAgent):
         conversation.begin(lambda: _request_in(llm_input))
         watch = _Watch(ctx)
         offered = [*tools, *map(Declared, conversation.offered())]
-        output = await super().take_step(watch, llm_input, offered, memory)  # type: ignore[arg-type]
+        output = await super().take_step(watch, llm_input, offered, memory)
         if before.get("turn") and _answers(watch.request, before["calls"][-1][0]):
             await conversation.confirm(before["turn"])
         if not output.tool_calls:
@@ -99,7 +99,7 @@ class ToolrailAgent(FunctionAgent):
         return output
 
     @step
-    async def call_tool(self, ctx: Context, ev: ToolCall) -> ToolCallResult | None:  # type: ignore[override]
+    async def call_tool(self, ctx: Context, ev: ToolCall) -> ToolCallResult | None:
         results = await self._results(ctx, ev)
         return await super().call_tool(ctx, ev) if results is None else _in_order(ctx, results)
 
@@ -155,7 +155,7 @@ class ToolrailWorkflow(AgentWorkflow):
     """`AgentWorkflow`, for a team that includes a `ToolrailAgent`."""
 
     @step
-    async def call_tool(self, ctx: Context, ev: ToolCall) -> ToolCallResult | None:  # type: ignore[override]
+    async def call_tool(self, ctx: Context, ev: ToolCall) -> ToolCallResult | None:
         agent = self.agents[await ctx.store.get("current_agent_name")]
         results = await agent._results(ctx, ev) if isinstance(agent, ToolrailAgent) else None
         return await super().call_tool(ctx, ev) if results is None else _in_order(ctx, results)
@@ -213,7 +213,7 @@ def _mend(output: AgentOutput, foreign: set[str | None]) -> list[Sent]:
     changed = len(kept) != len(sent)
     for position, call in kept.items():
         block, text = blocks[position], call.arguments
-        if isinstance(text, str):
+        if isinstance(text, str) and call.name not in foreign:
             block.tool_kwargs = turns.readable_text(text)
             selections[position].tool_kwargs = turns.readable(text)
         changed |= call.id != sent[position].id or block.tool_kwargs is not text

@@ -33,7 +33,7 @@ class ToolrailAgent(Agent[T]):
 
     def __post_init__(self) -> None:
         self._door = Door(self.engine, self.caller, self.session, self.atomic)
-        super().__post_init__()
+        super().__post_init__()  # type: ignore[no-untyped-call]
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name == "model" and not isinstance(value, WatchedModel):

@@ -14,7 +14,7 @@ from agents.tool_context import ToolContext
 from openai.types.responses import ResponseFunctionToolCall, ResponseOutputMessage
 
 from toolrail.adapters import turns
-from toolrail.adapters.conversation import NO_RECORD, Conversation, Decision, Door, Outcome
+from toolrail.adapters.conversation import NOT_RUN, Conversation, Decision, Door, Outcome
 from toolrail.adapters.turns import STAMP, STAND_IN, Said, Sent
 from toolrail.core.result import Json
 
@@ -52,8 +52,8 @@ class Step:
         self._outcome: Outcome | None = None
         self._lock = asyncio.Lock()
         self._conversation: Conversation
-        self._invoker: Any = partial(self._invoke)
-        self._invoker.__signature__ = _NOTHING_TO_READ
+        self._invoker = partial(self._invoke)
+        vars(self._invoker)["__signature__"] = _NOTHING_TO_READ
         self.tools = {function["name"]: self._declare(function) for function in door.functions}
 
     @staticmethod
@@ -97,7 +97,7 @@ class Step:
             return items
         as_sent = [Sent(call.call_id, call.name, call.arguments) for call in ours]
         # The SDK takes a call under an id that it has seen for that same call, and skips it.
-        taken = {item.get("call_id") for item in self._history if isinstance(item, dict)}
+        taken = {item.get("call_id", "") for item in self._history if isinstance(item, dict)}
         sent = dict(turns.distinct(as_sent, taken))
         if response_id in (None, FAKE_RESPONSES_ID):
             response_id = _provider_data(ours[0]).get("response_id")
@@ -155,7 +155,7 @@ class Step:
     async def _invoke(self, context: ToolContext[Any], _: str) -> str:
         outcome = await self._once(context)
         id = context.tool_call_id
-        return outcome.text_for(id) if outcome and id in outcome.answers else NO_RECORD
+        return outcome.text_for(id) if outcome and id in outcome.answers else NOT_RUN
 
     async def _once(self, context: ToolContext[Any] | None) -> Outcome | None:
         """The first of the turn's calls to come here runs them all."""
@@ -192,10 +192,9 @@ class Step:
             return ""
         calls = (item for item in items if _stamp_of(item) == before)
         decided = [self._context.is_tool_approved(c["name"], c["call_id"]) for c in calls]
-        if False not in decided or True in decided:
+        if False not in decided:
             return ""
-        outcome = await self._conversation.resume(before.turn, self._decision_on)
-        return outcome.note if outcome else ""
+        return await self._conversation.settle(before.turn, self._decision_on)
 
     def _decision_on(self, call: Sent) -> Decision | None:
         name = self._known_as(call.name)

@@ -171,8 +171,9 @@ def _mended(response: ModelResponse, calls: list[ToolCallPart], known: set[str])
     if not invented and [call.id for call in sent.values()] == [c.tool_call_id for c in calls]:
         return response
     parts, position = [], -1
-    for part in response.parts:
-        if isinstance(part, ToolCallPart):
+    for each in response.parts:
+        part: Any = each
+        if isinstance(each, ToolCallPart):
             position += 1
             if (call := sent.get(position)) is None:
                 continue
@@ -195,5 +196,4 @@ async def _settle_denials(
                 reasons[part.tool_call_id] = Decision(False, DECIDER, str(part.content))
     if not reasons:
         return ""
-    outcome = await conversation.resume(turn_id_of(before), lambda call: reasons.get(call.id))
-    return outcome.note if outcome else ""
+    return await conversation.settle(turn_id_of(before), lambda call: reasons.get(call.id))

@@ -12,7 +12,7 @@ from pydantic_ai.messages import TextPart
 
 from toolrail.adapters import turns
 from toolrail.adapters.conversation import (
-    NO_RECORD,
+    NOT_RUN,
     Conversation,
     Decision,
     Outcome,
@@ -134,7 +134,7 @@ class Round:
     def _reply(self, id: str) -> Any:
         outcome = self._outcome
         if outcome is None or (answer := outcome.answers.get(id)) is None:
-            raise ToolFailed(NO_RECORD)
+            raise ToolFailed(NOT_RUN)
         if outcome.pending is not None and id in outcome.waiting:
             is_first, approval = id == outcome.waiting[0], outcome.pending
             raise ApprovalRequired(
