@@ -219,7 +219,9 @@ async def test_tools_are_listed_and_searched_within_the_callers_scopes(client):
     assert "pay" not in await names("/v1/search?q=pay+an+invoice", bob)
 
 
-@pytest.mark.parametrize("dialect", ["openai-chat", "openai-responses", "anthropic", "gemini"])
+@pytest.mark.parametrize(
+    "dialect", ["openai-chat", "openai-responses", "anthropic", "gemini", "text"]
+)
 async def test_tools_are_listed_in_any_dialect(client, dialect):
     listed = await client.get("/v1/tools", params={"dialect": dialect})
     assert listed.json()["tools"] == client.engine.schemas(dialect)

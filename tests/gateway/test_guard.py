@@ -31,6 +31,7 @@ PUBLIC = {"/healthz", "/readyz", METADATA, f"{METADATA}/mcp"}
 ROUTES = [
     *((operation.method, operation.path) for operation in OPERATIONS),
     *((method, "/mcp") for method in ("GET", "POST", "DELETE")),
+    ("GET", "/metrics"),
     ("GET", "/absent"),
 ]
 
@@ -56,7 +57,7 @@ async def test_every_route_with_no_token_a_wrong_one_and_another_callers(client,
             assert response.status_code == 401, (path, headers)
             assert response.headers["www-authenticate"].startswith("Bearer ")
         response = await client.request(method, path, headers=bob)
-        if re.search("ledger|approve|reject|tools/", template):
+        if re.search("ledger|approve|reject|tools/|metrics", template):
             assert response.status_code == 403, path
         elif re.search("{id}|{handle}", template):
             assert response.status_code == 404, path

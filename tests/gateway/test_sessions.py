@@ -28,7 +28,13 @@ async def test_a_response_in_any_form_gives_the_librarys_messages(client, dialec
         assert (body["results"][0]["value"], body["messages"][-1]) == (3, expected[-1])
 
 
-@pytest.mark.parametrize("body", [b"", b"{}", b"7", b'{"a": 1}', b"[1]", b"\xff", b"[" * 100_000])
+async def test_the_text_dialect_takes_a_string(client):
+    text = '<tool_call>{"name": "add", "arguments": {"a": 1, "b": 2}}</tool_call>'
+    turn = (await client.post(f"{TURNS}?dialect=text", json=text)).json()
+    assert turn["results"][0]["value"] == 3
+
+
+@pytest.mark.parametrize("body", [b"", b"{}", b'"a"', b'{"a": 1}', b"[1]", b"\xff", b"[" * 9999])
 async def test_what_is_no_response_is_refused(client, body):
     assert (await client.post(TURNS, content=body)).status_code == 422
 

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -88,13 +89,15 @@ def _serve_http(config: Config, given_token: str) -> None:
                 note = "without --redis, each worker has its own limits, budgets and caches"
                 logs.event(note, logging.WARNING)
             gateway.engine.close()  # it has shown that the sources load
-            started = server.run_workers(partial(_gateway, config, token), config, listener)
+            with TemporaryDirectory(prefix="toolrail-counts-") as counts:
+                make = partial(_gateway, config, token, counts)
+                started = server.run_workers(make, config, listener)
     if not started:
         raise click.ClickException("The gateway could not start. The log above says why.")
     logs.event("stopped")
 
 
-def _gateway(config: Config, token: str) -> "Gateway":
+def _gateway(config: Config, token: str, counts: str | None = None) -> "Gateway":
     from toolrail.gateway.app import Gateway
 
     issuer = None
@@ -113,6 +116,7 @@ def _gateway(config: Config, token: str) -> "Gateway":
         hosts=[*config.hosts, config.host] if is_named else config.hosts,
         origins=config.origins,
         search=config.search,
+        metrics=config.metrics and (counts or True),
         access_log=config.access_log,
         **limits,
     )
@@ -162,9 +166,14 @@ def _served(config: Config) -> Served:
         arguments["store"] = own or os.environ.get("TOOLRAIL_STORE") or DEFAULT_STORE
         own = config.redis or arguments.get("redis")
         arguments["redis"] = own or os.environ.get("TOOLRAIL_REDIS") or None
+        arguments["export"] = config.export.beside(list(arguments.get("export") or ()))
 
     logs.log_as_json()
+    with _needing("otel"):
+        config.export.beside([])  # so that a wrong setting is not blamed on a source
     engine, documents = merge_sources(config.sources, config.base_url, choose_servers)
+    with _needing("otel"):
+        config.export.connect()
     return Served(engine, documents if config.reload else None)
 
 

@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Self
 
-from starlette.routing import BaseRoute, Match, Router
+from starlette.routing import BaseRoute, Match, Route, Router
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from toolrail.core.errors import DefinitionError
@@ -17,9 +17,11 @@ from toolrail.gateway import discovery
 from toolrail.gateway.credentials import Credentials
 from toolrail.gateway.guard import CALLER, Access, Guard
 from toolrail.gateway.logs import with_access_log
+from toolrail.gateway.metrics import Metrics
 from toolrail.gateway.reloading import Served
 from toolrail.gateway.replies import Refused, not_found
 from toolrail.gateway.sites import Sites
+from toolrail.gateway.tracing import in_clients_trace
 
 if TYPE_CHECKING:
     from toolrail.gateway.issuer import Issuer
@@ -43,6 +45,8 @@ class Gateway:
         max_calls: Requests in flight. One caller may have half of them.
         max_body_bytes: The default is a little over the engine's limit for arguments.
         read_timeout: Seconds within which a request must arrive.
+        metrics: Serve `/metrics`. Workers that share an address give a folder here, in which
+            they add up their counts. The default for that is `$PROMETHEUS_MULTIPROC_DIR`.
         access_log: Log every request, and not only refusals.
     """
 
@@ -58,9 +62,10 @@ class Gateway:
         max_calls: int = 512,
         max_body_bytes: int | None = None,
         read_timeout: float = 30.0,
+        metrics: bool | str | os.PathLike[str] = True,
         access_log: bool = False,
     ) -> None:
-        from toolrail.gateway import api
+        from toolrail.gateway import api, dashboard
 
         self._served = engine if isinstance(engine, Served) else Served(engine)
         runtime = self.engine._runtime
@@ -95,7 +100,13 @@ class Gateway:
         )
         self._routes: list[tuple[BaseRoute, Access]] = []
         api.add_to(self)
+        dashboard.add_to(self)
+        if metrics:
+            page = Metrics(self.engine, None if metrics is True else metrics)
+            self._routes.append((Route("/metrics", page, methods=["GET"]), "metrics"))
         self._http: ASGIApp = self._dispatch
+        if runtime.events.tracer is not None:
+            self._http = in_clients_trace(self._http, runtime.events.tracer)
         if sites.origins:
             self._http = _for_pages(self._http, sites.origins)
         if access_log:

@@ -6,6 +6,9 @@ from toolrail.engine.engine import Engine
 OPERATOR = "toolrail:operator"
 """The scope that may decide approvals and settle the ledger."""
 
+METRICS = "toolrail:metrics"
+"""The scope that may read `/metrics`. A caller that has no other may do nothing else."""
+
 TOKEN_CALLER = "token"
 STDIO_CALLER = "stdio"
 KEY_PREFIX = "key:"

@@ -6,6 +6,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt, ValidationError, field_validator
 
 from toolrail.core.errors import DefinitionError
+from toolrail.gateway.exports import AlertSettings, Exports
 
 _SQLITE = "sqlite:///"
 
@@ -29,6 +30,8 @@ class Config(BaseModel):
     search: bool = False
     reload: bool = True
     access_log: bool = False
+    metrics: bool = True
+    export: Exports = Exports()
     max_calls: PositiveInt | None = None
     max_body_bytes: PositiveInt | None = None
     read_timeout: float | None = Field(default=None, gt=0)
@@ -62,6 +65,7 @@ def _from_file(path: Path) -> Config:
     config.sources = [s if s.startswith("mcp:") else str(folder / s) for s in config.sources]
     if config.store and config.store.startswith(_SQLITE):
         config.store = _SQLITE + str(folder / config.store.removeprefix(_SQLITE))
+    config.export.start_paths_from(folder)
     return config
 
 
@@ -70,9 +74,11 @@ def _checked(settings: dict[str, Any], where: str) -> Config:
         return Config(**settings)
     except ValidationError as error:
         fault = error.errors()[0]  # whose input is not quoted, since it may be a password
-        name = fault["loc"][0]
+        place = fault["loc"]
+        name = ".".join(map(str, place)) if place[0] == "export" else place[0]
         if fault["type"] == "extra_forbidden":
-            problem = f"There is no such setting, only {', '.join(Config.model_fields)}"
+            model = Config if len(place) == 1 else Exports if len(place) == 2 else AlertSettings
+            problem = f"There is no such setting, only {', '.join(model.model_fields)}"
         elif name == "token":
             problem = "Give true or false here, and the token itself in $TOOLRAIL_TOKEN"
         else:

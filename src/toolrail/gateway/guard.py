@@ -9,18 +9,19 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from toolrail.core import faults
 from toolrail.core.caller import Caller
 from toolrail.core.errors import StoreError
-from toolrail.gateway.callers import OPERATOR
+from toolrail.gateway.callers import METRICS, OPERATOR, TOKEN_CALLER
 from toolrail.gateway.credentials import Credentials
 from toolrail.gateway.logs import Refusals
 from toolrail.gateway.replies import Disconnected, Refused, Reply, retry_after, unavailable
 from toolrail.gateway.sites import Sites
 
-Access = Literal["public", "caller", "operator"]
+Access = Literal["public", "caller", "operator", "metrics"]
 
 CALLER = "toolrail.caller"
 """Where an ASGI scope holds the `Caller`."""
 BODY = "toolrail.body"
 PUBLIC_BODY_BYTES = 16 * 1024
+_SCRAPER = frozenset({METRICS})
 LARGEST_BODIES = 64
 """The bodies of all requests in flight may weigh as much as this many of the largest."""
 
@@ -77,8 +78,8 @@ class Guard:
             token = bearer_token(authorization)
             caller = self._credentials.recall(token) or await self._identify(token, scope)
             scope[CALLER] = caller
-            if access == "operator" and OPERATOR not in caller.scopes:
-                raise self._lacks_scope(scope, OPERATOR)
+            if access != "caller" or caller.scopes == _SCRAPER:
+                self._check_rights(access, caller, scope)
             id, calls_of = caller.id, self._calls_of
             calls = calls_of.get(id, 0)
             if calls >= self._share or self._calls + self._abandoned() >= self._max_calls:
@@ -100,6 +101,16 @@ class Guard:
         refusal = error if isinstance(error, Refused) else _store_down(error)
         self._refusals.note(refusal, scope, scope.get(CALLER))
         return refusal.reply()
+
+    def _check_rights(self, access: Access, caller: Caller, scope: Scope) -> None:
+        if OPERATOR in caller.scopes:
+            return
+        if access == "operator":
+            raise self._lacks_scope(scope, OPERATOR)
+        if access == "caller":
+            raise Refused(403, "denied", "This token may only read /metrics.")
+        if METRICS not in caller.scopes and caller.id != TOKEN_CALLER:
+            raise self._lacks_scope(scope, METRICS)
 
     def _lacks_scope(self, scope: Scope, wanted: str) -> Refused:
         header = f'{self._challenge(scope)}, error="insufficient_scope", scope="{wanted}"'

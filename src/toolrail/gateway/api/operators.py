@@ -8,10 +8,10 @@ from toolrail.core.errors import OperatorError
 from toolrail.core.result import Json
 from toolrail.engine.approvals import ApprovalRequest
 from toolrail.engine.operators import TransactionLog, Write
-from toolrail.gateway import logs
 from toolrail.gateway.api import shapes
 from toolrail.gateway.api.operations import Operation, Request
 from toolrail.gateway.callers import OPERATOR
+from toolrail.gateway.decisions import decided, refuse_own_call
 from toolrail.gateway.replies import Refused, invalid, not_found
 from toolrail.store import operators
 from toolrail.store.base import READING
@@ -35,11 +35,10 @@ async def get_approval(request: Request, id: str) -> ApprovalRequest:
 async def approve(request: Request, id: str) -> ApprovalRequest:
     """Let another caller's pending call run once, when it is repeated or resumed."""
     approval, by = await get_approval(request, id), request.caller.id
-    if approval.caller_id == by:
-        raise Refused(403, "denied", "Nobody may approve their own call.")
+    refuse_own_call(approval, by)
     try:
         deciding = request.engine.approve(id, by, arguments=request.input.arguments)
-        return await _decided(request, "approve", id, deciding)
+        return await decided("approve", id, request.caller.id, deciding)
     except Refused as refusal:
         if (await get_approval(request, id)).state == "pending":  # so the edit is at fault
             raise invalid(refusal.message) from None
@@ -50,7 +49,7 @@ async def reject(request: Request, id: str) -> ApprovalRequest:
     """Refuse a pending call."""
     await get_approval(request, id)
     deciding = request.engine.reject(id, request.caller.id, request.input.reason)
-    return await _decided(request, "reject", id, deciding)
+    return await decided("reject", id, request.caller.id, deciding)
 
 
 async def list_in_doubt(request: Request) -> Json:
@@ -81,14 +80,14 @@ async def settle(request: Request, id: str) -> Write:
     """Say what became of an unknown write."""
     await get_write(request, id)
     deciding = request.engine.ledger.settle(id, by=request.caller.id, **dict(request.input))
-    return await _decided(request, "settle", id, deciding)
+    return await decided("settle", id, request.caller.id, deciding)
 
 
 async def release(request: Request, id: str) -> Write:
     """Free the Once key that a write holds."""
     await get_write(request, id)
     deciding = request.engine.ledger.release(id, by=request.caller.id)
-    return await _decided(request, "release", id, deciding)
+    return await decided("release", id, request.caller.id, deciding)
 
 
 async def get_transaction(request: Request, id: str) -> TransactionLog:
@@ -100,14 +99,14 @@ async def roll_back(request: Request, id: str) -> TransactionLog:
     """Undo what is left of a parked transaction."""
     await get_transaction(request, id)
     deciding = request.engine.ledger.roll_back(id, by=request.caller.id)
-    return await _decided(request, "roll-back", id, deciding)
+    return await decided("roll-back", id, request.caller.id, deciding)
 
 
 async def keep(request: Request, id: str) -> TransactionLog:
     """Close a parked transaction as it stands."""
     await get_transaction(request, id)
     deciding = request.engine.ledger.keep(id, by=request.caller.id)
-    return await _decided(request, "keep", id, deciding)
+    return await decided("keep", id, request.caller.id, deciding)
 
 
 def _may_see(request: Request, approval: ApprovalRequest) -> bool:
@@ -119,15 +118,6 @@ async def _found(what: str, looking: Awaitable[T]) -> T:
         return await looking
     except OperatorError:
         raise not_found(what) from None
-
-
-async def _decided(request: Request, action: str, id: str, deciding: Awaitable[T]) -> T:
-    try:
-        outcome = await deciding
-    except OperatorError as error:
-        raise Refused(409, "conflict", str(error)) from None
-    logs.event("decided", action=action, id=id, caller=request.caller.id)
-    return outcome
 
 
 _for_operators: Any = partial(Operation, access="operator")
