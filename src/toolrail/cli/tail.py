@@ -16,6 +16,7 @@ from toolrail.cli.recorded import (
     store_option,
 )
 from toolrail.core.result import Json
+from toolrail.observe.figures import duration
 from toolrail.observe.records import FAILED, MOST_FOUND
 
 POLL_SECONDS = 0.5
