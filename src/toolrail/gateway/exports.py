@@ -1,17 +1,19 @@
 """The `export` settings of `toolrail serve`."""
 
+import asyncio
 import os
+import threading
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from pydantic import BaseModel, ConfigDict
 
 from toolrail.core.errors import DefinitionError
 from toolrail.observe import export
+from toolrail.observe.export.base import Exporter, Host
+from toolrail.observe.observer import Observer
 
-if TYPE_CHECKING:
-    from toolrail.observe.export import Exporter
-
+FLUSH_SECONDS = 3.0
 _STRICT = ConfigDict(extra="forbid", str_strip_whitespace=True, allow_inf_nan=False)
 
 
@@ -42,7 +44,7 @@ class Exports(BaseModel):
         if self.influx and "://" not in self.influx:
             self.influx = str(folder / os.path.expanduser(self.influx))
 
-    def beside(self, own: "list[Exporter]") -> "list[Exporter]":
+    def beside(self, own: list[Exporter]) -> list[Exporter]:
         """A Python file's own exporters, and these."""
         made = [export.Alert(**each.model_dump(exclude_none=True)) for each in self.alerts or ()]
         listed = [*own, *made]
@@ -52,12 +54,31 @@ class Exports(BaseModel):
             listed.append(export.Influx(self.influx, token=os.environ.get("INFLUX_TOKEN")))
         if self.opentelemetry and not any(isinstance(each, export.OpenTelemetry) for each in own):
             listed.append(export.OpenTelemetry())
+        if self.opentelemetry:
+            listed.append(_LastSpans())
         return listed
 
     def connect(self) -> None:
         """Once the sources have loaded, since one of them may set up OpenTelemetry itself."""
         if self.opentelemetry:
             _send_by_otlp(None if self.opentelemetry is True else self.opentelemetry.rstrip("/"))
+
+
+class _LastSpans(Exporter):
+    """Flushes the providers when the engine closes, since a worker runs no exit hooks."""
+
+    def start(self, observer: Observer, host: Host) -> None:
+        host.on_close(partial(self._flush, observer))
+
+    async def _flush(self, observer: Observer) -> None:
+        from opentelemetry import metrics, trace
+
+        await observer.aclose()
+        for provider in (trace.get_tracer_provider(), metrics.get_meter_provider()):
+            if flush := getattr(provider, "force_flush", None):
+                flushing = threading.Thread(target=flush, daemon=True)  # the receiver may hang
+                flushing.start()
+                await asyncio.to_thread(flushing.join, FLUSH_SECONDS)
 
 
 def _send_by_otlp(url: str | None) -> None:
@@ -80,8 +101,8 @@ def _send_by_otlp(url: str | None) -> None:
     # The id keeps the counts of several workers apart.
     ours = {"service.name": "toolrail", "service.instance.id": os.urandom(16).hex()}
     resource = Resource.create(ours).merge(OTELResourceDetector().detect())
-    tracing = TracerProvider(resource=resource)
+    tracing = TracerProvider(resource=resource, shutdown_on_exit=False)
     tracing.add_span_processor(BatchSpanProcessor(OTLPSpanExporter(url and f"{url}/v1/traces")))
     trace.set_tracer_provider(tracing)
     reader = PeriodicExportingMetricReader(OTLPMetricExporter(url and f"{url}/v1/metrics"))
-    metrics.set_meter_provider(MeterProvider([reader], resource))
+    metrics.set_meter_provider(MeterProvider([reader], resource, shutdown_on_exit=False))

@@ -9,10 +9,7 @@ from toolrail.core.events import Tracer
 def in_clients_trace(app: ASGIApp, tracer: Tracer) -> ASGIApp:
     async def serve(scope: Scope, receive: Receive, send: Send) -> None:
         headers = Headers(scope=scope)
-        if parent := headers.get("traceparent"):
-            sent = {"traceparent": parent, "tracestate": ",".join(headers.getlist("tracestate"))}
-            await tracer.continued(sent, app(scope, receive, send))
-        else:
-            await app(scope, receive, send)
+        sent = {name: ",".join(headers.getlist(name)) for name in ("traceparent", "tracestate")}
+        await tracer.continued(sent, app(scope, receive, send))
 
     return serve

@@ -110,14 +110,15 @@ class Alert(Exporter):
         _Watch(self, observer, host)
 
 
-class _Callback(NamedTuple):
-    function: Callable[[Json], object]
+class _Callback:
+    def __init__(self, function: Callable[[Json], object]) -> None:
+        self._function = function
 
     def __str__(self) -> str:
         return "an alert's function"
 
     def __call__(self, line: bytes) -> None:
-        self.function(json.loads(line))
+        self._function(json.loads(line))
 
 
 class _Watch(Outbox):
@@ -128,6 +129,16 @@ class _Watch(Outbox):
         self._slot_seconds = alert.window / SLOTS
         self._declared = host.events.declared
         super().__init__(alert._deliver, observer, host)
+
+    def _start_afresh(self) -> None:
+        super()._start_afresh()
+        self._slots: deque[tuple[float, defaultdict[str, Tally]]] = deque()
+        """Each with the time at which it ends."""
+        self._window: defaultdict[str, Tally] = defaultdict(Tally)
+        self._moments, self._has_news = Moments(), False
+        self._values: dict[str, float] = {}
+        self._firing: dict[str, float] = {}
+        """By tool, when it was last above the threshold."""
 
     def _hear(self, batch: Batch) -> Iterable[bytes]:
         tool = self._alert.tool
@@ -208,13 +219,3 @@ class _Watch(Outbox):
 
     def _expects_more(self) -> bool:
         return bool(self._slots or self._firing)
-
-    def _start_afresh(self) -> None:
-        super()._start_afresh()
-        self._slots: deque[tuple[float, defaultdict[str, Tally]]] = deque()
-        """Each with the time at which it ends."""
-        self._window: defaultdict[str, Tally] = defaultdict(Tally)
-        self._moments, self._has_news = Moments(), False
-        self._values: dict[str, float] = {}
-        self._firing: dict[str, float] = {}
-        """By tool, when it was last above the threshold."""

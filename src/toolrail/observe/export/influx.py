@@ -57,6 +57,10 @@ def _write_url(url: str, token: str | None) -> Url:
 
 
 class _Points(Periodic):
+    def _start_afresh(self) -> None:
+        super()._start_afresh()
+        self._millisecond, self._nanoseconds = 0, int.from_bytes(os.urandom(4)) % 1_000_000
+
     def _report(self, tallies: Tallies, now: float) -> Iterator[bytes]:
         # A point replaces another of the same time, so each process has nanoseconds of its own.
         self._millisecond = max(int(now * 1000), self._millisecond + 1)
@@ -64,10 +68,6 @@ class _Points(Periodic):
         for name, labels, fields in _points(tallies, now):
             if line := _line(name, labels, fields, at):
                 yield line
-
-    def _start_afresh(self) -> None:
-        super()._start_afresh()
-        self._millisecond, self._nanoseconds = 0, int.from_bytes(os.urandom(4)) % 1_000_000
 
 
 def _points(tallies: Tallies, now: float) -> Iterator[tuple[str, Labels, Mapping[str, float]]]:

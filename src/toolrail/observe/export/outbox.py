@@ -35,6 +35,15 @@ class Outbox:
         observer.add(self)
         host.on_close(self._aclose)
 
+    def _start_afresh(self) -> None:
+        self._process, self._is_closed = os.getpid(), False
+        self._lock, self._sending = threading.Lock(), threading.Lock()
+        self._lines: deque[tuple[float, bytes]] = deque()
+        self._size = 0
+        self._retry_at = self._stuck_until = -math.inf
+        self._complaints: set[str] = set()
+        self._worker = Worker("toolrail-export", STEP_SECONDS, self._step, self._is_due)
+
     def take(self, batch: Batch) -> None:
         self._leave_the_parent()
         with self._lock:
@@ -159,12 +168,3 @@ class Outbox:
     def _leave_the_parent(self) -> None:
         if self._process != os.getpid():
             self._start_afresh()
-
-    def _start_afresh(self) -> None:
-        self._process, self._is_closed = os.getpid(), False
-        self._lock, self._sending = threading.Lock(), threading.Lock()
-        self._lines: deque[tuple[float, bytes]] = deque()
-        self._size = 0
-        self._retry_at = self._stuck_until = -math.inf
-        self._complaints: set[str] = set()
-        self._worker = Worker("toolrail-export", STEP_SECONDS, self._step, self._is_due)

@@ -18,6 +18,11 @@ class Periodic(Outbox):
         self._every = every
         super().__init__(deliver, observer, host)
 
+    def _start_afresh(self) -> None:
+        super()._start_afresh()
+        self._tallies: defaultdict[Key, Tally] = defaultdict(Tally)
+        self._moments, self._ends_at = Moments(), math.inf
+
     def _report(self, tallies: Tallies, now: float) -> Iterable[bytes]:
         raise NotImplementedError
 
@@ -39,8 +44,3 @@ class Periodic(Outbox):
 
     def _expects_more(self) -> bool:
         return self._ends_at < math.inf
-
-    def _start_afresh(self) -> None:
-        super()._start_afresh()
-        self._tallies: defaultdict[Key, Tally] = defaultdict(Tally)
-        self._moments, self._ends_at = Moments(), math.inf

@@ -86,8 +86,10 @@ class Spans:
 
     async def continued(self, sent: Mapping[str, Any], work: Awaitable[T]) -> T:
         fields = {name: value for name in _W3C.fields if type(value := sent.get(name)) is str}
-        theirs = _W3C.extract(fields, context.get_current())
         here = trace.get_current_span().get_span_context()
+        # A server may start a request from within an earlier one, whose trace must not go on.
+        ours = trace.set_span_in_context(trace.INVALID_SPAN) if here.is_remote else None
+        theirs = _W3C.extract(fields, context.get_current() if ours is None else ours)
         there = trace.get_current_span(theirs).get_span_context()
         if here.trace_id == there.trace_id and not here.is_remote:  # the host has adopted it
             return await work
@@ -135,18 +137,18 @@ class Spans:
         try:
             if was_called_off:  # an early start whose call has changed, and will run again
                 span.set_attribute("toolrail.called_off", True)
-            else:
-                if code:
-                    labels[names.ERROR_TYPE] = code
-                    span.set_attribute(names.ERROR_TYPE, code)
-                    span.set_status(StatusCode.ERROR)
-                self._durations.record(seconds, labels)
+            elif code:
+                labels[names.ERROR_TYPE] = code
+                span.set_attribute(names.ERROR_TYPE, code)
+                span.set_status(StatusCode.ERROR)
             if span.is_recording():
                 _describe(span, call, result, at, began)
             ended = at + int(seconds * 1e9)
             if (run := call.current_run()) and (spanned := self._runs.get(run.id)):
                 spanned.last_at = ended
             span.end(ended)
+            if not was_called_off:
+                self._durations.record(seconds, labels)
         except Exception as error:
             self._report(error)
 

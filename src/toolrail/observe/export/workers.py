@@ -54,6 +54,11 @@ class Pool:
         self._path = path
         self._start_afresh()
 
+    def _start_afresh(self) -> None:
+        self._process, self._lock, self._tries_until = os.getpid(), threading.Lock(), 0.0
+        self._unwritten: defaultdict[Key, Tally] = defaultdict(Tally)
+        self._worker = Worker("toolrail-counts", WRITE_SECONDS, self._step, self._is_due)
+
     def take(self, batch: Batch) -> None:
         self._leave_the_parent()
         with self._lock:
@@ -115,11 +120,6 @@ class Pool:
     def _leave_the_parent(self) -> None:
         if self._process != os.getpid():
             self._start_afresh()
-
-    def _start_afresh(self) -> None:
-        self._process, self._lock, self._tries_until = os.getpid(), threading.Lock(), 0.0
-        self._unwritten: defaultdict[Key, Tally] = defaultdict(Tally)
-        self._worker = Worker("toolrail-counts", WRITE_SECONDS, self._step, self._is_due)
 
 
 def _unpacked(packed: str) -> Tally:
