@@ -9,7 +9,7 @@ from toolrail.agent.window import Window, listed, put_first, put_last
 from toolrail.core.result import Json
 from toolrail.engine.selection import Selection
 from toolrail.engine.turn import Turn
-from toolrail.models import ModelError, Request
+from toolrail.models import ModelError, Request, text_prompt
 
 if TYPE_CHECKING:
     from toolrail.agent.agent import Agent
@@ -45,7 +45,8 @@ class Requests:
         agent, window = self._agent, self._window
         if selection.narrowed or not self._tools:
             self._tools = selection.schemas(agent.model.dialect)
-            self._tools_size = weigh(self._tools)
+            is_text = agent.model.dialect == "text"
+            self._tools_size = weigh(text_prompt(self._tools) if is_text else self._tools)
         notice = ""
         if limit := progress.limit:
             notice = AT_LIMIT.format(amount=getattr(agent, limit), unit=UNITS[limit])

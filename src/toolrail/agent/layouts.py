@@ -10,6 +10,7 @@ from toolrail.core.result import Json
 from toolrail.dialects import Dialect
 from toolrail.dialects.data import fields, items, sendable, string
 from toolrail.dialects.readings import parse_object
+from toolrail.dialects.text_prompt import read_responses, write_responses
 from toolrail.results.data import dump, parse
 
 ERROR = "Error ("
@@ -262,15 +263,11 @@ class _Text(Layout):
         return [Asked("", call.name, call.arguments) for call in reader.calls]
 
     def split(self, message: Json) -> tuple[list[Json], Json | None]:
-        from toolrail.dialects.text_prompt import read_responses
-
         is_users = message.get("role") == "user"
         answers = read_responses(_words(message.get("content"))) if is_users else []
         return answers, None if answers else message
 
     def join(self, answers: list[Json], rest: Json | None = None) -> list[Json]:
-        from toolrail.dialects.text_prompt import write_responses
-
         return [{"role": "user", "content": write_responses(answers)}]
 
     def key(self, answer: Json) -> str:

@@ -15,8 +15,9 @@ _READERS: dict[Dialect, tuple[str, str]] = {
     "openai-responses": ("openai_responses", "ResponsesReader"),
     "anthropic": ("anthropic", "AnthropicReader"),
     "gemini": ("gemini", "GeminiReader"),
+    "text": ("text", "TextReader"),
 }
-_ANY = tuple(_READERS)
+_ANY: tuple[Dialect, ...] = ("openai-chat", "openai-responses", "anthropic", "gemini")
 
 _ANTHROPIC_EVENTS = ("message_start", "message_delta", "message_stop", "content_block_")
 _ANTHROPIC_BLOCKS = ("tool_use", "tool_result", "redacted_thinking")
@@ -47,6 +48,8 @@ def read(
         Refusal: The body is past `Limits.turn_bytes`.
     """
     fitting = _list_dialects(body) if isinstance(body, (list, tuple)) else _dialects(fields(body))
+    if dialect == "text" and (fitting or isinstance(body, str)):  # it is inside any of them
+        fitting = ("text",)
     if not fitting:
         if any(hasattr(body, name) for name in ("__await__", "__enter__", "__aenter__")):
             raise TypeError(
@@ -56,7 +59,7 @@ def read(
         raise ValueError(
             f"This {type(body).__name__} is not a model's response. Pass a response body, an "
             f"assistant message or an iterable of stream events, as dicts or SDK objects, in one "
-            f"of these dialects: {', '.join(_READERS)}."
+            f"of these dialects: {', '.join(_ANY)}."
         )
     reader = _reader_class(fitting[0] if dialect is None else dialect)(limits)
     if reader.dialect not in fitting:
@@ -77,6 +80,8 @@ def open_stream(first_event: Any, dialect: Dialect | None, limits: Limits) -> Re
     if dialect is None:
         return None if shown is None else empty_reader(shown, limits)
     reader = empty_reader(dialect, limits)
+    if dialect == "text":
+        return reader
     # A sequence number alone is too weak a sign to overrule the caller.
     if shown not in (None, dialect) and (shown != "openai-responses" or _kind(first_event)):
         raise _other_dialect(shown, dialect)

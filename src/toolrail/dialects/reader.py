@@ -12,7 +12,7 @@ from toolrail.dialects.calls import ModelCall, StreamedCall
 from toolrail.dialects.data import fields, plain, sendable, size, string, utf8
 from toolrail.dialects.usage import Usage
 
-Dialect = Literal["openai-chat", "openai-responses", "anthropic", "gemini"]
+Dialect = Literal["openai-chat", "openai-responses", "anthropic", "gemini", "text"]
 OnDelta = Callable[[Literal["text", "reasoning"], str], None]
 
 _ERROR_CHARACTERS = 2000
@@ -86,9 +86,9 @@ class Reader(ABC):
         """Each token with its log-probability, where the provider gave them."""
         return self._logprobs or []
 
-    @abstractmethod
-    def _count(self, usage: Json) -> Usage:
+    def _count(self, usage: Json) -> Usage | None:
         """Read the provider's own report of tokens."""
+        return None
 
     @abstractmethod
     def _take_body(self, body: Any) -> None:

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from toolrail.core.result import Json
 from toolrail.dialects import Dialect, Usage
@@ -281,11 +281,24 @@ class Gemini(Wire):
         return response
 
 
+class Text(Chat):
+    """A Chat response with its reasoning and calls in its text, as Hermes writes them."""
+
+    def __init__(self, *fields: Any) -> None:
+        super().__init__(*fields)
+        parts = [f"<think>{self.reasoning}</think>" if self.reasoning else "", self.text]
+        for call in self.calls:
+            head = f'<tool_call>\n{{"name": {json.dumps(call.name)}, "arguments": '
+            parts.append(head + call.arguments + ("" if call.cut else "}\n</tool_call>"))
+        self.text, self.reasoning, self.calls = "\n".join(filter(None, parts)), "", []
+
+
 WIRES: dict[Dialect, type[Wire]] = {
     "openai-chat": Chat,
     "openai-responses": Responses,
     "anthropic": Anthropic,
     "gemini": Gemini,
+    "text": Text,
 }
 
 

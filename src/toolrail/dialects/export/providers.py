@@ -30,6 +30,10 @@ def _gemini_tool(tool: Declaration, schema: Json, strict: bool | None) -> Json:
     return _entry(tool, "parametersJsonSchema", schema, strict)
 
 
+def _text_tool(tool: Declaration, schema: Json, strict: bool | None) -> Json:
+    return _entry(tool, "parameters", schema, None)
+
+
 def _entry(tool: Declaration, schema_key: str, schema: Json, strict: bool | None) -> Json:
     entry: Json = {"name": tool.name, "description": tool.description, schema_key: schema}
     if strict is not None:
@@ -103,6 +107,7 @@ PROVIDERS = {
         Provider("openai-responses", _responses_tool, subsets.PLAIN, subsets.OPENAI_STRICT),
         Provider("anthropic", _anthropic_tool, subsets.PLAIN, subsets.ANTHROPIC_STRICT),
         Provider("gemini", _gemini_tool, subsets.GEMINI, None, 512, "functionDeclarations"),
+        Provider("text", _text_tool, subsets.PLAIN, None),
     )
 }
 
