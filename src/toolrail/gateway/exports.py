@@ -82,7 +82,7 @@ class _LastSpans(Exporter):
 
 
 def _send_by_otlp(url: str | None) -> None:
-    from opentelemetry import metrics, trace
+    from opentelemetry import trace
 
     if url is not None and not url.startswith(("http://", "https://")):
         raise DefinitionError("opentelemetry is true, or a URL such as http://localhost:4318.")
@@ -90,19 +90,6 @@ def _send_by_otlp(url: str | None) -> None:
         if url is not None:
             raise DefinitionError("A source sets up OpenTelemetry, so say `opentelemetry: true`.")
         return
-    from opentelemetry.exporter.otlp.proto.http.metric_exporter import OTLPMetricExporter
-    from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
-    from opentelemetry.sdk.metrics import MeterProvider
-    from opentelemetry.sdk.metrics.export import PeriodicExportingMetricReader
-    from opentelemetry.sdk.resources import OTELResourceDetector, Resource
-    from opentelemetry.sdk.trace import TracerProvider
-    from opentelemetry.sdk.trace.export import BatchSpanProcessor
+    from toolrail.gateway import otlp
 
-    # The id keeps the counts of several workers apart.
-    ours = {"service.name": "toolrail", "service.instance.id": os.urandom(16).hex()}
-    resource = Resource.create(ours).merge(OTELResourceDetector().detect())
-    tracing = TracerProvider(resource=resource, shutdown_on_exit=False)
-    tracing.add_span_processor(BatchSpanProcessor(OTLPSpanExporter(url and f"{url}/v1/traces")))
-    trace.set_tracer_provider(tracing)
-    reader = PeriodicExportingMetricReader(OTLPMetricExporter(url and f"{url}/v1/metrics"))
-    metrics.set_meter_provider(MeterProvider([reader], resource, shutdown_on_exit=False))
+    otlp.send_to(url)

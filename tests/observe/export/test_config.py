@@ -1,4 +1,5 @@
 import json
+import shlex
 import subprocess
 import sys
 
@@ -51,6 +52,44 @@ async def test_a_config_file_turns_on_every_exporter(tmp_path, server, monkeypat
     assert spans["query"].parent_span_id == spans["execute_tool look"].span_id
     lines = (tmp_path / "etc/calls.jsonl").read_text().splitlines()
     assert [json.loads(line)["kind"] for line in lines] == ["call", "counts"]
+
+
+QUOTING = """
+from mcp import MCPError, types
+from mcp.server.lowlevel import Server
+from mcp.server.stdio import stdio_server
+import anyio
+
+async def listed(ctx, params):
+    return types.ListToolsResult(tools=[types.Tool(name="enter", input_schema={"type": "object"})])
+
+async def called(ctx, params):
+    raise MCPError(-32602, f"{params.arguments} is wrong")
+
+async def main():
+    server = Server("door", on_list_tools=listed, on_call_tool=called)
+    async with stdio_server() as streams:
+        await server.run(*streams, server.create_initialization_options())
+
+anyio.run(main)
+"""
+
+
+async def test_what_an_mcp_server_quotes_stays_out_of_the_spans(tmp_path, server, monkeypatch):
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", server.url)
+    server.answer(Reply())
+    (tmp_path / "door.py").write_text(QUOTING)
+    (tmp_path / "serve.yaml").write_text("export: {opentelemetry: true}")
+    source = f"mcp:{shlex.quote(sys.executable)} door.py"
+    with command(tmp_path, source, "--config", "serve.yaml") as serve:
+        async with client_for(await serve.url()) as client:
+            reply = await client.post("/v1/tools/enter", json={"password": "hunter-22"})
+            assert "hunter-22" in reply.text
+        serve.process.terminate()
+        assert await serve.ended() == 0
+    sent = b"".join(request.body for request in server.requests)
+    assert b"MCP send tools/call enter" in sent
+    assert b"hunter-22" not in sent
 
 
 @pytest.mark.parametrize(
