@@ -46,9 +46,10 @@ def desk_tools(shop: Shop, slow_orders: set[str]) -> list[Tool]:
         return {"order": order_id, "last_seen": "depot", "days_late": 6}
 
     @tool(effect="read", title="Loyalty points")
-    def loyalty_points() -> int:
+    def loyalty_points(ctx: Context) -> int:
         """The customer's loyalty points."""
-        return shop.query("SELECT points FROM loyalty")[0]["points"]  # a bug: no such table
+        # A bug, for the demo to record and a test to catch: the table is named customers.
+        return shop.query("SELECT points FROM loyalty WHERE id = ?", ctx.caller.id)[0]["points"]
 
     @tool(
         effect="write",
