@@ -20,6 +20,10 @@ if TYPE_CHECKING:
     from toolrail.agent.agent import Agent
     from toolrail.engine.deltas import Delta
 
+RESTARTS = 2
+"""How often, in one run, a response that broke off before any call is asked for again."""
+RESTART_SECONDS = 0.5
+
 
 class Loop:
     _conversation: Conversation
@@ -39,6 +43,7 @@ class Loop:
         self._on_delta = on_delta
         self._clock = session._runtime.clock
         self._results: list[Result] = []
+        self._restarts = 0
         self._state, self._entries_saved = "", -1
 
     async def run(self, prompt: str | None) -> RunResult:
@@ -121,7 +126,7 @@ class Loop:
             try:
                 turn = turn or await self._ask()
             except ModelError as error:
-                if error.kind != "context_length" or not await self._requests.ask_for_less():
+                if not await self._recover_from(error):
                     raise
                 continue
             self._results += turn.results
@@ -147,6 +152,16 @@ class Loop:
         progress.ended = progress.limit or ("truncated" if turn.truncated else "answered")
         await self._save()
         return self._result(progress.ended, turn)
+
+    async def _recover_from(self, error: ModelError) -> bool:
+        """The client has retried all that it could without taking back any output."""
+        if error.kind == "context_length":
+            return await self._requests.ask_for_less()
+        self._restarts += 1
+        if not (error.interrupted and error.transient) or self._restarts > RESTARTS:
+            return False
+        await self._clock.sleep(RESTART_SECONDS)
+        return True
 
     async def _ask(self) -> Turn:
         agent, session, progress = self._agent, self._session, self._progress

@@ -21,6 +21,9 @@ _STARTS = (
 )
 _MAY_START = re.compile(r"[<{`]")
 _LONGEST_MARKER = 140
+_EITHER_TAG = re.compile(r"</?tool_call>")
+_SPACE = re.compile(r"\s*")
+_NAME = re.compile(r"\s*[\w.-]*")
 _OBJECT_FIRST = re.compile(rf"\s*{_FENCE}(?=\{{)")
 _AFTER_OPEN = re.compile(rf"\s*{_FENCE}")
 _AFTER_CALL = re.compile(r"\s*(?:```\s*)?")
@@ -110,7 +113,7 @@ class Scanner:
         return end
 
     def _after_open(self, text: str, at: int, is_last: bool) -> int:
-        start = _AFTER_OPEN.match(text, at).end()  # type: ignore[union-attr]
+        start = _end_of(_AFTER_OPEN, text, at)
         head = text[start : start + len("<function=")]
         if not is_last and _PART_OF_FENCE.fullmatch(text, at):
             return self._doubt(text, at, _past_space(text, at))
@@ -128,12 +131,12 @@ class Scanner:
 
     def _in_other_call(self, text: str, at: int, is_last: bool) -> int:
         """A call in no known form gets an error. A tag that is never closed was only mentioned."""
-        tag = re.compile("</?tool_call>").search(text, at)
+        tag = _EITHER_TAG.search(text, at)
         if tag is None:
             return self._doubt(text, at, len(text) if is_last else _sure_until(text, at))
         written = "".join([*self._doubtful, text[at : tag.start()]])
         if tag[0] == CLOSE:
-            name = re.match(r"\s*([\w.-]*)", written[len(OPEN) :])[1]  # type: ignore[index]
+            name = written[len(OPEN) : _end_of(_NAME, written, len(OPEN))].strip()
             self._hearer.grow(self._hearer.begin(name).replace, "(not written as JSON)")
         else:
             self._hearer.hear("text", written)
@@ -157,7 +160,7 @@ class Scanner:
         """Passes over the fence that closes a call. One tag may hold several calls."""
         if not is_last and _PART_OF_FENCE.fullmatch(text, at):
             return _past_space(text, at)
-        end = _AFTER_CALL.match(text, at).end()  # type: ignore[union-attr]
+        end = _end_of(_AFTER_CALL, text, at)
         if self._is_open and text[end : end + 1] == "{":
             self._markup, self._step = JsonCalls(self._hearer, is_marked=True), self._in_markup
             return end
@@ -173,8 +176,12 @@ class Scanner:
         return end
 
 
+def _end_of(pattern: re.Pattern[str], text: str, at: int) -> int:
+    return match.end() if (match := pattern.match(text, at)) else at
+
+
 def _past_space(text: str, at: int) -> int:
-    return len(text) - len(text[at:].lstrip()) if text[at : at + 1].isspace() else at
+    return _end_of(_SPACE, text, at)
 
 
 def _sure_until(text: str, at: int) -> int:

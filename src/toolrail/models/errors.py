@@ -21,6 +21,7 @@ class ModelError(Exception):
         status: The HTTP status, if there was a response.
         retry_after: Seconds that the provider asked to be left alone.
         transient: The same request may succeed later.
+        interrupted: Output had begun, so the client did not try again.
     """
 
     def __init__(
@@ -32,6 +33,7 @@ class ModelError(Exception):
         self.status = status
         self.retry_after = retry_after
         self.transient = kind in ("rate_limit", "unavailable", "tool_use_failed")
+        self.interrupted = False
 
     def __str__(self) -> str:
         return self.message

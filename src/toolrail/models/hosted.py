@@ -85,6 +85,7 @@ class HostedModel(Model):
                         yield event
                 return
             except ModelError as error:
+                error.interrupted = has_begun
                 backoff = min(FIRST_WAIT * 2 ** min(attempt - 1, 8), LONGEST_BACKOFF)
                 wait = error.retry_after or backoff * random.uniform(0.75, 1)
                 gives_up = attempt == self.attempts or wait > LONGEST_WAIT
