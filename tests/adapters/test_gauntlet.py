@@ -1,6 +1,6 @@
 import pytest
 
-from benchmarks.gauntlet.scenarios import SCENARIOS, death_after_paying, verdict
+from benchmarks.gauntlet.scenarios import ROOT, SCENARIOS, death_after_paying, verdict
 
 # The process that dies does not stream, and each one has a framework to import.
 CASES = [
@@ -17,3 +17,9 @@ async def test_a_scenario_is_safe_with_toolrail(framework, title, stream):
 
 async def test_the_scenarios_tell_harm_from_safety(framework):
     assert await verdict("Same refund twice in one turn", framework, False, False) == "pays twice"
+
+
+def test_the_manual_has_a_row_for_each_scenario():
+    manual = (ROOT / "docs" / "frameworks.md").read_text(encoding="utf-8")
+    rows = [line for line in manual.splitlines() if line.endswith("| safe in all |")]
+    assert [row.split(" | ")[0].removeprefix("| ") for row in rows] == list(SCENARIOS)

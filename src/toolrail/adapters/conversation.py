@@ -165,8 +165,7 @@ class Conversation:
             for id, name, text in calls
         ]
         message = {"role": "assistant", "content": said.text or None, "tool_calls": tool_calls}
-        choice = {"message": message, "finish_reason": "length" if cut else "tool_calls"}
-        body = {"choices": [choice]}
+        body = {"choices": [{"message": message, "finish_reason": "length"}]} if cut else message
         return await self._in_scene(
             self._session.respond(body, "openai-chat", said.id, self._atomic)
         )

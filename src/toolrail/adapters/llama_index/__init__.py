@@ -4,7 +4,8 @@ from toolrail.adapters import require
 
 require("llama_index", "llama-index")
 
-from toolrail.adapters.llama_index.agent import ApprovalNeeded, ToolrailAgent, ToolrailWorkflow  # noqa: E402
+from toolrail.adapters.llama_index.agent import ToolrailAgent, ToolrailWorkflow  # noqa: E402
+from toolrail.adapters.llama_index.answering import ApprovalNeeded  # noqa: E402
 from toolrail.adapters.llama_index.tools import wrap  # noqa: E402
 
 __all__ = ["ApprovalNeeded", "ToolrailAgent", "ToolrailWorkflow", "wrap"]

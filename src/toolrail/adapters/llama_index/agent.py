@@ -14,33 +14,19 @@ from llama_index.core.agent.workflow import (
 )
 from llama_index.core.base.llms.types import ChatMessage, ToolCallBlock
 from llama_index.core.memory import BaseMemory
-from llama_index.core.tools import AsyncBaseTool, ToolOutput
-from llama_index.core.workflow import Context, HumanResponseEvent, InputRequiredEvent, step
+from llama_index.core.tools import AsyncBaseTool
+from llama_index.core.workflow import Context, step
 
 from toolrail.adapters import turns
 from toolrail.adapters.conversation import (
     CallerOf,
-    Conversation,
-    Decision,
     Door,
     SessionOf,
-    question_about,
 )
+from toolrail.adapters.llama_index.answering import in_order, open_for, results_for
 from toolrail.adapters.llama_index.tools import Declared
-from toolrail.adapters.turns import STAMP, Said, Sent
-from toolrail.core.result import Json
+from toolrail.adapters.turns import STAMP, Sent
 from toolrail.engine.engine import Engine
-
-CONTEXT_KEY = "context"
-"""Where in the workflow's store the application keeps what `caller` and `session` are given."""
-
-
-class ApprovalNeeded(InputRequiredEvent):
-    """Answer with `HumanResponseEvent(approval_id=..., approved=True)`."""
-
-    approval_id: str
-    name: str
-    arguments: Json
 
 
 class ToolrailAgent(FunctionAgent):
@@ -75,7 +61,7 @@ class ToolrailAgent(FunctionAgent):
     ) -> AgentOutput:
         before = await ctx.store.get(STAMP, default={})
         usual_id = getattr(memory, "session_id", None) or before.get("session")
-        conversation = await self._open(ctx, usual_id)
+        conversation = await open_for(self._door, ctx, usual_id)
         conversation.begin(lambda: _request_in(llm_input))
         watch = _Watch(ctx)
         offered = [*tools, *map(Declared, conversation.offered())]
@@ -84,6 +70,8 @@ class ToolrailAgent(FunctionAgent):
             await conversation.confirm(before["turn"])
         if not output.tool_calls:
             conversation.end(output.response.content or "")
+            if before.get("session") == conversation.id:
+                return output
         watch.note(output.raw)
         foreign = {tool.metadata.name for tool in tools}
         calls = _mend(output, foreign)
@@ -100,55 +88,8 @@ class ToolrailAgent(FunctionAgent):
 
     @step
     async def call_tool(self, ctx: Context, ev: ToolCall) -> ToolCallResult | None:
-        results = await self._results(ctx, ev)
-        return await super().call_tool(ctx, ev) if results is None else _in_order(ctx, results)
-
-    async def _open(self, ctx: Context, usual_id: str | None) -> Conversation:
-        conversation = self._door.open(await ctx.store.get(CONTEXT_KEY, default=None), usual_id)
-        conversation.scene = ctx
-        return conversation
-
-    async def _results(self, ctx: Context, ev: ToolCall) -> list[ToolCallResult] | None:
-        """None if the call is not ours. The first of a turn's calls answers for all."""
-        turn = await ctx.store.get(STAMP, default={})
-        calls = [Sent(*call) for call in turn.get("calls", ())]
-        if not calls or ev.tool_id != calls[0].id:
-            return [] if any(call.id == ev.tool_id for call in calls) else None
-        conversation = await self._open(ctx, turn["session"])
-        said = Said(turn["turn"], calls, turn["cut"], turn["text"])
-        events = [ev] + [
-            ToolCall(tool_name=name, tool_kwargs=turns.readable(arguments), tool_id=id)
-            for id, name, arguments in calls[1:]
-        ]
-        if "asked" not in turn:
-            for event in events:
-                ctx.write_event_to_stream(event)
-        while True:
-            if asked := turn.get("asked"):  # the step starts again at each answer
-                id, question = asked["approval_id"], ApprovalNeeded(**asked)
-                reply = await ctx.wait_for_event(
-                    HumanResponseEvent, question, id, {"approval_id": id}, timeout=None
-                )
-                await conversation.decide(id, _decision(reply))
-            outcome = await conversation.run(said)
-            if outcome.pending is None:
-                break
-            turn = {**turn, "asked": question_about(outcome.pending)}
-            await ctx.store.set(STAMP, turn)
-        results = []
-        for event in events:
-            text, result = outcome.answers[event.tool_id]
-            name, arguments = event.tool_name, event.tool_kwargs
-            done = ToolCallResult(
-                tool_name=name,
-                tool_kwargs=arguments,
-                tool_id=event.tool_id,
-                tool_output=ToolOutput(name, text, None, arguments, text, not result.ok),
-                return_direct=False,
-            )
-            ctx.write_event_to_stream(done)
-            results.append(done)
-        return results
+        results = await results_for(self._door, ctx, ev)
+        return await super().call_tool(ctx, ev) if results is None else in_order(ctx, results)
 
 
 class ToolrailWorkflow(AgentWorkflow):
@@ -157,8 +98,10 @@ class ToolrailWorkflow(AgentWorkflow):
     @step
     async def call_tool(self, ctx: Context, ev: ToolCall) -> ToolCallResult | None:
         agent = self.agents[await ctx.store.get("current_agent_name")]
-        results = await agent._results(ctx, ev) if isinstance(agent, ToolrailAgent) else None
-        return await super().call_tool(ctx, ev) if results is None else _in_order(ctx, results)
+        results = (
+            await results_for(agent._door, ctx, ev) if isinstance(agent, ToolrailAgent) else None
+        )
+        return await super().call_tool(ctx, ev) if results is None else in_order(ctx, results)
 
 
 class _Watch:
@@ -190,14 +133,6 @@ class _Watch:
             self.finish = turns.finish_in(fields) or self.finish
 
 
-def _in_order(ctx: Context, results: list[ToolCallResult]) -> ToolCallResult | None:
-    if len(results) == 1:
-        return results[0]
-    for result in results:  # one that was returned could overtake them
-        ctx.send_event(result)
-    return None
-
-
 def _mend(output: AgentOutput, foreign: set[str | None]) -> list[Sent]:
     """Our calls as they were sent. Their ids and text are mended in the history, in place."""
     message, selections = output.response, output.tool_calls
@@ -225,11 +160,6 @@ def _mend(output: AgentOutput, foreign: set[str | None]) -> list[Sent]:
         if any(isinstance(block, ToolCallBlock) for block in message.blocks):
             message.additional_kwargs.pop("tool_calls", None)  # the same calls, unmended
     return [call for call in kept.values() if call.name not in foreign]
-
-
-def _decision(reply: HumanResponseEvent) -> Decision:
-    by = reply.get("by", "llama-index")
-    return Decision(reply.get("approved") is True, by, reply.get("reason"), reply.get("arguments"))
 
 
 def _answers(messages: Sequence[ChatMessage], id: str) -> bool:

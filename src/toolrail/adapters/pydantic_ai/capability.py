@@ -90,7 +90,9 @@ class Toolrail(AbstractCapability[Any]):
             conversation.end(response.text or "")
             return response
         known = {tool.name for tool in (*parameters.function_tools, *parameters.output_tools)}
-        return _mended(response, calls, known | self._hidden.keys())
+        if any(call.tool_name not in known for call in calls):
+            known |= {*self._hidden, *ctx.tools}  # it has its own answer for those held back
+        return _mended(response, calls, known)
 
     async def wrap_tool_execute(
         self,
