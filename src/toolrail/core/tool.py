@@ -27,7 +27,7 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 Effect = Literal["pure", "read", "write"]
-Place = Literal["task", "thread", "process"]
+Place = Literal["task", "thread", "process", "temporal"]
 
 DEFAULT_TIMEOUTS: dict[Effect | None, float] = {"pure": 5, "read": 10, "write": 30, None: 30}
 REMOTE_TIMEOUT = 15.0
@@ -95,6 +95,10 @@ class Tool(Generic[P, R]):
                 f"Tool {self.name!r} has timeout={timeout!r}. Give a number of seconds above zero."
             )
         self._check_choice("run", run, get_args(Place))
+        if run == "temporal" and self.remote:
+            raise DefinitionError(
+                f'Tool {self.name!r} runs on another server already. Leave out run="temporal".'
+            )
         self.run: Place = run or ("task" if is_async(function) else "thread")
 
     @staticmethod
@@ -145,6 +149,7 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Unpack[Option
         timeout: Seconds for each attempt. The default follows from the effect.
         run: Where it runs. The default is "task" if it is async, else "thread".
             "process" is for CPU-bound work, which can then be killed.
+            "temporal" sends its calls to `toolrail worker` processes.
         policies: Everything else.
     """
     if function is None:

@@ -8,7 +8,7 @@ import os
 from collections.abc import Awaitable, Iterable
 from contextlib import suppress
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from toolrail.arguments import Parameters
 from toolrail.core import faults
@@ -32,6 +32,9 @@ from toolrail.store.base import Transaction
 from toolrail.store.claims import Verdict
 from toolrail.store.ledger import Outcome, Run, Terms
 from toolrail.store.records import Entry
+
+if TYPE_CHECKING:
+    from toolrail.policies.collect import Collector
 
 T = TypeVar("T")
 
@@ -63,6 +66,11 @@ class Ledger:
         self._is_undo = tool.name.startswith(undo_name(""))
         self._repeatable = tool.idempotent or not tool.writes
         self._claim_life = tool.timeout * (3 if self._repeatable else 1) + CLAIM_SLACK
+        self._has_workers = False
+        if tool.run == "temporal" and tool.writes and host.store.shared:
+            from toolrail.runners.temporal.address import address_of
+
+            self._has_workers = address_of(host) is not None
         if tool.version:
             self._of_versions: dict[object, Ledger] = host.shared(Ledger, dict)
             self._of_versions[tool] = self
@@ -88,6 +96,12 @@ class Ledger:
     @cached_property
     def _return_type(self) -> ReturnType:
         return ReturnType(self._tool)
+
+    @cached_property
+    def _collector(self) -> "Collector":
+        from toolrail.policies.collect import Collector
+
+        return Collector.of(self._tool, self._host)
 
     async def _deliver(self, call: Call, proceed: Handler) -> Result:
         """A turn delivers its outcomes together, when it ends. A lone call does so here."""
@@ -163,7 +177,7 @@ class Ledger:
             terms = self._host.terms()
             verdict = await self._claim(call, fingerprint, writes, terms)
         entry = verdict.entry
-        id, run, conversation = entry.id, Run(entry.holder, entry.runs), entry.conversation
+        id, run, conversation = entry.id, Run.of(entry), entry.conversation
         is_first = entry.runs == 1
         call.entry_id, call.idempotency_key = id, entry.idempotency_key
         try:
@@ -181,7 +195,8 @@ class Ledger:
         outcome = outcome_of(call, result)
         if outcome.state == "failed" and not is_first and self._tool.writes:
             outcome, result = Outcome("unknown"), answers.unknown(call)
-        if writes is None and is_first and not self._store.shared and outcome.state != "unknown":
+        is_alone = writes is None and not self._store.shared and call in self._host.writing
+        if is_alone and is_first and outcome.state != "unknown":
             call.concluded = entry
             self._store.submit(
                 conversation, False, ledger.settle_and_deliver, entry, outcome, terms
@@ -193,7 +208,7 @@ class Ledger:
         finally:
             for late in call.late:
                 record_when_done(self._host, call, id, run, late)
-        if outcome.state == "unknown" and self._reconcile is not None:
+        if outcome.state == "unknown" and (self._reconcile is not None or self._has_workers):
             return await self._after_reconciling(call, id) or result
         return result
 
@@ -224,6 +239,8 @@ class Ledger:
             terms.now + self._claim_life,
         )
         new.version = self._tool.version
+        if self._has_workers:
+            new.job = self._collector.job(call)
         if call.secrets:
             new.shown = Masks(call.secrets).in_json(new.arguments)
         if self._once_key is not None:
@@ -324,6 +341,8 @@ class Ledger:
 
     async def _reconciled(self, entry: Entry, origin: Origin | None) -> bool:
         maker = self._maker(entry)
+        if maker and entry.job and await maker._collector.settle(entry, entry.job, origin):
+            return True
         if maker is None or maker._reconcile is None:
             return False
         return await maker._reconcile.settle(entry, maker._tool, self._host, origin)
@@ -337,7 +356,7 @@ class Ledger:
     async def _after_reconciling(self, call: Call, id: str) -> Result | None:
         try:
             entry = await self._refresh(call.origin.conversation, id)
-            if entry and entry.state == "unknown":
+            if entry and (entry.state == "unknown" or entry.job):
                 entry = await self.find_out(entry, call.origin)
         except StoreError:
             return None

@@ -1,9 +1,11 @@
 """Where a tool runs, and one attempt at running it under a timeout."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
-from toolrail.core.tool import Tool
+from toolrail.core.errors import DefinitionError
+from toolrail.core.tool import Tool, is_async
 from toolrail.runners.base import Runner, RunnerHost
 from toolrail.runners.task import TaskRunner
 from toolrail.runners.thread import ThreadRunner
@@ -25,6 +27,27 @@ def _choose(tool: Tool[..., Any], context_name: str | None, host: RunnerHost) ->
         from toolrail.runners.process.runner import ProcessRunner
 
         return ProcessRunner(tool, context_name, host)
-    if tool.run == "task":
+    if tool.run == "temporal":
+        from toolrail.runners.temporal.address import address_of
+
+        if address := address_of(host):
+            with needing_temporal():
+                from toolrail.runners.temporal.runner import TemporalRunner
+            return TemporalRunner(tool, context_name, address, host)
+    return local_runner(tool, context_name, host)
+
+
+def local_runner(tool: Tool[..., Any], context_name: str | None, host: RunnerHost) -> Runner:
+    if tool.run == "task" or (tool.run == "temporal" and is_async(tool.function)):
         return TaskRunner(tool.function, context_name, host.limits.write_grace)
     return ThreadRunner(tool.function, context_name, host.limits.threads_per_tool)
+
+
+@contextmanager
+def needing_temporal() -> Iterator[None]:
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise DefinitionError(
+            'run="temporal" needs temporalio. Install it: pip install "toolrail[temporal]"'
+        ) from error

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Hashable
-from typing import Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from toolrail.core import threads
 from toolrail.core.call import Call
@@ -12,6 +12,11 @@ from toolrail.core.limits import Limits
 from toolrail.core.result import Json, Result
 from toolrail.core.slots import Slots
 from toolrail.core.tasks import Background
+from toolrail.core.tool import Tool
+
+if TYPE_CHECKING:
+    from toolrail.arguments import Parameters
+    from toolrail.store.base import Store
 
 T = TypeVar("T")
 
@@ -41,6 +46,14 @@ class RunnerHost(Protocol):
     """Work kept here is waited for when the engine closes."""
     stragglers: Background
     """Work kept here gets a moment more when the engine closes, and is then cancelled."""
+    temporal_url: str | None
+    applied: dict[Tool[..., Any], list[object]]
+    """Each tool's policies, with the defaults and the engine's."""
+
+    @property
+    def store(self) -> "Store": ...
+
+    def parameters(self, tool: Tool[..., Any]) -> "Parameters": ...
 
     def shared(self, key: Hashable, make: Callable[[], T]) -> T:
         """The engine's one object under `key`, for state that spans tools."""

@@ -183,7 +183,7 @@ def _repeat(tx: Transaction, new: Entry, first: Entry, terms: Terms) -> Verdict:
     same_version = first.version in (None, new.version)  # another may not have sent its key
     if terms.idempotent and same_version and state_of(tx, first, terms.now) == "unknown":
         first.state, first.holder, first.deadline = "running", new.holder, new.deadline
-        first.runs += 1
+        first.runs, first.job = first.runs + 1, new.job
         first.lost = True
         save(tx, first, terms)
         return Verdict("run", copy(first))

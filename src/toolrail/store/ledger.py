@@ -70,7 +70,13 @@ class Terms:
 
 
 def state_of(tx: Transaction, entry: Entry, now: float) -> EntryState:
-    """A claim whose holder has died, or has gone quiet, is unknown. It is never free."""
+    """A claim whose holder has died, or has gone quiet, is unknown. It is never free.
+
+    One that a worker is running stays running, whatever has become of its holder.
+    """
+    job = entry.job
+    if job and now <= job.get("until", 0) and _is_with_worker(tx, entry):
+        return "unknown" if tx.is_stalled(job["worker"]) else "running"
     if entry.state == "running" and (
         now > entry.deadline or not tx.is_alive(entry.holder) or tx.is_stalled(entry.holder)
     ):
@@ -83,7 +89,15 @@ def seen(tx: Transaction, entry: Entry, now: float) -> Entry:
     view = copy(entry)
     view.state = state_of(tx, entry, now)
     view.in_flight = (entry.in_flight or entry.state == "running") and tx.is_alive(entry.holder)
+    if entry.job is not None:
+        view.in_flight = _is_with_worker(tx, entry)  # one that takes it later will be refused
     return view
+
+
+def _is_with_worker(tx: Transaction, entry: Entry) -> bool:
+    job = entry.job or {}
+    is_open = entry.state in OPEN_STATES and "reply" not in job
+    return is_open and "worker" in job and tx.is_alive(job["worker"])
 
 
 def history(tx: Transaction, conversation: str) -> list[Entry]:
@@ -130,6 +144,12 @@ class Run(NamedTuple):
 
     holder: str
     number: int
+    job: str | None = None
+    """Tells apart one holder's claims, of which the first was withdrawn from its workers."""
+
+    @staticmethod
+    def of(entry: Entry) -> "Run":
+        return Run(entry.holder, entry.runs, entry.job["id"] if entry.job else None)
 
 
 class Outcome(NamedTuple):
@@ -159,7 +179,7 @@ def settle(
     if entry is None or entry.state not in (*OPEN_STATES, "cleared"):
         return
     if outcome.state != "succeeded":
-        if run != (entry.holder, entry.runs) or entry.state == "cleared":
+        if run != Run.of(entry) or entry.state == "cleared":
             return
         if run.number > 1 or outcome.state == "unknown":
             entry.state, entry.lost = "unknown", True
@@ -182,16 +202,18 @@ def resolve(tx: Transaction, id: str, run: int, outcome: Outcome, by: str, terms
 def record_outcome(tx: Transaction, entry: Entry, outcome: Outcome, terms: Terms) -> None:
     entry.state, entry.value, entry.error, entry.notes, entry.degraded = outcome
     entry.in_flight = False
+    if entry.state != "cleared":  # whose worker may yet report
+        entry.job = None
     save(tx, entry, terms)
 
 
-def release(tx: Transaction, id: str, holder: str, run: int, terms: Terms) -> None:
+def release(tx: Transaction, id: str, holder: str, run: int, job: str | None, terms: Terms) -> None:
     """Take back the claim of a call that never started, with its key and its approval."""
     entry = tx.get(Entry, id)
-    if entry is None or (entry.state, entry.holder, entry.runs) != ("running", holder, run):
+    if entry is None or entry.state != "running" or Run.of(entry) != (holder, run, job):
         return
     if run > 1:
-        settle(tx, id, Run(holder, run), Outcome("unknown"), entry.in_flight, terms)
+        settle(tx, id, Run.of(entry), Outcome("unknown"), entry.in_flight, terms)
     elif entry.approval is not None:
         key = same_call_key(entry.conversation, entry.tool, entry.fingerprint)
         approvals.give_back(tx, entry.approval, key)
@@ -209,7 +231,7 @@ def retract(tx: Transaction, claimed: Entry, terms: Terms) -> None:
     """Release a claim that may never have been committed, sparing any made since."""
     entry = tx.get(Entry, claimed.id)
     if entry is not None and entry.deadline == claimed.deadline:
-        release(tx, claimed.id, claimed.holder, claimed.runs, terms)
+        release(tx, claimed.id, *Run.of(claimed), terms)
 
 
 def deliver(tx: Transaction, ids: Iterable[str], terms: Terms) -> None:

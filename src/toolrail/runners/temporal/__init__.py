@@ -1,0 +1,4 @@
+"""`run="temporal"`: each attempt is a standalone activity, which `toolrail worker` runs.
+
+Only `link`, `runner` and `worker` import temporalio.
+"""
