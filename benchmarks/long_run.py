@@ -4,7 +4,7 @@
 
 Each round reads a 2 KB result, and every tenth also writes. The budget of 8,000 tokens is full by
 round 10, so from then on each round also pays for shrinking and dropping old ones. Exits 1 if the
-last 50 rounds cost over 15% more than rounds 21 to 70.
+last 50 rounds cost over 15% more than rounds 21 to 70. Each figure is the least of 7 runs.
 """
 
 import asyncio
@@ -66,7 +66,7 @@ async def measure(dialect: str, store: str | None) -> tuple[list[float], int]:
             if result.rounds != ROUNDS or not all(each.ok for each in result.results):
                 sys.exit(f"The run went wrong in {dialect}: {result}")
     costs = [
-        statistics.median(statistics.mean(model.seconds[start:end]) for model in models) * 1e6
+        min(statistics.mean(model.seconds[start:end]) for model in models) * 1e6
         for start, end in SPANS
     ]
     return costs, max(model.most_tokens for model in models)

@@ -93,8 +93,14 @@ class Provider(NamedTuple):
 
 
 _OPENAI = Provider(
-    *("openai-chat", "https://api.openai.com/v1", "", "/chat/completions"),
-    *("OPENAI_BASE_URL", ("OPENAI_API_KEY",), ("authorization", "Bearer "), _chat),
+    dialect="openai-chat",
+    base_url="https://api.openai.com/v1",
+    version="",
+    path="/chat/completions",
+    url_variable="OPENAI_BASE_URL",
+    key_variables=("OPENAI_API_KEY",),
+    key_header=("authorization", "Bearer "),
+    body=_chat,
 )
 PROVIDERS = {
     "openai": _OPENAI,
@@ -102,13 +108,24 @@ PROVIDERS = {
         dialect="openai-responses", path="/responses", body=_responses
     ),
     "anthropic": Provider(
-        *("anthropic", "https://api.anthropic.com", "/v1", "/messages"),
-        *("ANTHROPIC_BASE_URL", ("ANTHROPIC_API_KEY",), ("x-api-key", ""), _anthropic),
+        dialect="anthropic",
+        base_url="https://api.anthropic.com",
+        version="/v1",
+        path="/messages",
+        url_variable="ANTHROPIC_BASE_URL",
+        key_variables=("ANTHROPIC_API_KEY",),
+        key_header=("x-api-key", ""),
+        body=_anthropic,
         headers=(("anthropic-version", ANTHROPIC_VERSION),),
     ),
     "gemini": Provider(
-        *("gemini", "https://generativelanguage.googleapis.com", "/v1beta"),
-        *("/models/{name}:streamGenerateContent", "GOOGLE_GEMINI_BASE_URL"),
-        *(("GOOGLE_API_KEY", "GEMINI_API_KEY"), ("x-goog-api-key", ""), _gemini),
+        dialect="gemini",
+        base_url="https://generativelanguage.googleapis.com",
+        version="/v1beta",
+        path="/models/{name}:streamGenerateContent",
+        url_variable="GOOGLE_GEMINI_BASE_URL",
+        key_variables=("GOOGLE_API_KEY", "GEMINI_API_KEY"),
+        key_header=("x-goog-api-key", ""),
+        body=_gemini,
     ),
 }

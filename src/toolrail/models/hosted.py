@@ -6,7 +6,7 @@ import logging
 import random
 from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import httpx2
@@ -57,6 +57,7 @@ _connections = PerLoop(_Connections)
 class HostedModel(Model):
     """Make one with `connect`."""
 
+    name: str
     provider: Provider
     model: str
     url: httpx2.URL
@@ -69,7 +70,6 @@ class HostedModel(Model):
     timeout: float
     clock: Clock
     prices: Prices | None = None
-    name: str = field()
 
     def __post_init__(self) -> None:
         self.dialect = self.provider.dialect

@@ -32,7 +32,7 @@ async def sse_events(chunks: AsyncIterator[bytes]) -> AsyncGenerator[Json, None]
             *whole, rest = rest.split(b"\n")
             for line in whole:
                 lines.append(line.decode(errors="replace"))
-                if line in (b"", b"\r"):
+                if lines[-1] in ("", "\r"):
                     for event in decoded(lines):
                         yield event
                     lines, size = [], len(rest)

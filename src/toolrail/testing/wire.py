@@ -1,7 +1,7 @@
 """Writes a model turn as each provider would send it."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -114,7 +114,7 @@ class Responses(Wire):
             yield {"type": kind, "sequence_number": number, **event}
 
     def _events(self, fragment: int) -> Iterator[tuple[str, Json]]:
-        fillers = {
+        fillers: dict[str, tuple[Json, Callable[[Json, int], Iterator[tuple[str, Json]]]]] = {
             "reasoning": ({"summary": []}, self._reasoning_events),
             "message": ({"content": []}, self._text_events),
             "function_call": ({"arguments": ""}, self._argument_events),
