@@ -1,14 +1,21 @@
 PYTHON ?= python3
 VENV ?= .venv
+MODEL_DIR ?= .model
 BIN = $(VENV)/bin
 
-.PHONY: demo test lint format bench
+.PHONY: demo test test-model lint format bench
 
 demo: .venv-demo/ready
 	.venv-demo/bin/python examples/support_desk/demo.py
 
 test: $(VENV)/ready
 	$(BIN)/python -m pytest -q
+
+test-model: $(VENV)/ready $(MODEL_DIR)/granite-350m-q8.gguf
+	TOOLRAIL_MODEL_DIR=$(MODEL_DIR) $(BIN)/python -m pytest -v tests/real_model/support_desk.py
+
+$(MODEL_DIR)/granite-350m-q8.gguf:
+	PYTHON=$(PYTHON) tests/real_model/build.sh $(MODEL_DIR)
 
 lint: $(VENV)/ready
 	$(BIN)/ruff check .

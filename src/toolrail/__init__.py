@@ -30,6 +30,7 @@ __all__ = [
     "Tool",
     "ToolError",
     "Turn",
+    "check_job",
     "find_tools",
     "lint",
     "load",
@@ -51,13 +52,14 @@ _LOADED_WHEN_NAMED = {
     "load_mcp_sync": "sources.mcp",
     "load": "sources",
     "read_result": "builtins",
+    "check_job": "builtins",
     "run_code": "builtins",
     "run_plan": "builtins",
 }
 
 if TYPE_CHECKING:
     from toolrail.agent import Agent
-    from toolrail.builtins import find_tools, read_result, run_code, run_plan
+    from toolrail.builtins import check_job, find_tools, read_result, run_code, run_plan
     from toolrail.engine.session import Session
     from toolrail.engine.turn import Turn
     from toolrail.sources import load

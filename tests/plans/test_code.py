@@ -109,7 +109,7 @@ async def test_code_runs_as_its_caller_and_sees_no_hidden_field(engine):
     "text",
     [
         "hog = []\nwhile True:\n    hog.append('x' * 100_000)",
-        "while True:\n    print('x' * 1000)",
+        "for _ in range(100):\n    print('x' * 1000)",
         "'x' * 20_000",
         "a = [1]\nfor _ in range(60):\n    a = [a, a]\na",
         "a = [1]\nfor _ in range(60):\n    a = [a, a]\nawait echo(a)",

@@ -2,6 +2,8 @@
 BEGIN TRANSACTION;
 CREATE TABLE toolrail_approvals (id TEXT NOT NULL PRIMARY KEY, expires_at DOUBLE PRECISION, "state" TEXT, "same_call" TEXT, record TEXT NOT NULL);
 INSERT INTO "toolrail_approvals" VALUES('#2609651670dca3327592b3d1afd14c2539b2fddec409e23048ba8914910d842e',1800000000.5,'pending','same_call','{"id":"id \u00e9","conversation":"conversation","created_at":1800000000.5,"expires_at":1800000000.5,"state":"pending","tool":"tool","caller_id":"caller_id","session_id":"session_id","arguments":"arguments","valid_until":1800000000.5,"same_call":"same_call","edited":"edited","decided_by":"decided_by","decided_at":1800000000.5,"reason":"reason","used_by":"used_by","version":"version","shown":"shown"}');
+CREATE TABLE toolrail_canaries (id TEXT NOT NULL PRIMARY KEY, expires_at DOUBLE PRECISION, "listing" TEXT, record TEXT NOT NULL);
+INSERT INTO "toolrail_canaries" VALUES('#2609651670dca3327592b3d1afd14c2539b2fddec409e23048ba8914910d842e',1800000000.5,'listing','{"id":"id \u00e9","conversation":"conversation","created_at":1800000000.5,"expires_at":1800000000.5,"listing":"listing","tool":"tool","version":"version","trial":{"trial":[1,null]},"state":"running","decided_at":1800000000.5,"decided_by":"decided_by","reason":"reason"}');
 CREATE TABLE toolrail_chats (id TEXT NOT NULL PRIMARY KEY, expires_at DOUBLE PRECISION, record TEXT NOT NULL);
 INSERT INTO "toolrail_chats" VALUES('#2609651670dca3327592b3d1afd14c2539b2fddec409e23048ba8914910d842e',1800000000.5,'{"id":"id \u00e9","conversation":"conversation","created_at":1800000000.5,"expires_at":1800000000.5,"revision":2,"run":{"run":[1,null]},"left_out":["left_out"]}');
 CREATE TABLE toolrail_context (id TEXT NOT NULL PRIMARY KEY, expires_at DOUBLE PRECISION, record TEXT NOT NULL);
@@ -63,6 +65,8 @@ CREATE INDEX toolrail_keys_expires_at ON toolrail_keys ("expires_at") WHERE "exp
 CREATE INDEX toolrail_keys_listing ON toolrail_keys ("listing") WHERE "listing" IS NOT NULL;
 CREATE INDEX toolrail_scores_expires_at ON toolrail_scores ("expires_at") WHERE "expires_at" IS NOT NULL;
 CREATE INDEX toolrail_scores_listing ON toolrail_scores ("listing") WHERE "listing" IS NOT NULL;
+CREATE INDEX toolrail_canaries_expires_at ON toolrail_canaries ("expires_at") WHERE "expires_at" IS NOT NULL;
+CREATE INDEX toolrail_canaries_listing ON toolrail_canaries ("listing") WHERE "listing" IS NOT NULL;
 CREATE INDEX toolrail_chats_expires_at ON toolrail_chats ("expires_at") WHERE "expires_at" IS NOT NULL;
 CREATE INDEX toolrail_exchanges_expires_at ON toolrail_exchanges ("expires_at") WHERE "expires_at" IS NOT NULL;
 CREATE INDEX toolrail_exchanges_session ON toolrail_exchanges ("session") WHERE "session" IS NOT NULL;

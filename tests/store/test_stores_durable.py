@@ -24,6 +24,7 @@ from toolrail.core.errors import StoreError
 from toolrail.store import open_store
 from toolrail.store.records import TurnRecord
 from toolrail.store.sql import database, transaction, writer
+from toolrail.store.sql.migrations import MIGRATIONS
 
 
 @pytest.fixture
@@ -162,7 +163,9 @@ async def test_eight_processes_migrate_and_write_at_once(durable_url):
         counts = [int(count) for child in children for count in output(child).split()]
     assert sorted(counts) == list(range(1, 41))
     with connect(durable_url) as connection:
-        assert connection.execute("SELECT * FROM toolrail_migrations").fetchall() == [(1,)]
+        assert connection.execute("SELECT * FROM toolrail_migrations").fetchall() == [
+            (step,) for step in MIGRATIONS
+        ]
 
 
 async def test_a_killed_holder_is_dead_though_its_forked_child_lives(durable_url, store):

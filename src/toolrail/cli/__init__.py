@@ -7,6 +7,7 @@ import click
 COMMANDS = (
     "approvals",
     "call",
+    "canary",
     "chat",
     "dashboard",
     "diff",

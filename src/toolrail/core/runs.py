@@ -35,6 +35,7 @@ class Run:
         self.rounds = self.input_tokens = self.output_tokens = 0
         self.cost = 0.0
         """What the model has cost. Each call has a cost of its own."""
+        self.request: str | None = None
         self.answer: str | None = None
         self.ended = False
         self._clock, self._events = origin.services.clock, origin.services.events
@@ -46,6 +47,7 @@ class Run:
         self._in_round = False
 
     def start(self, request: str | None = None, model: str | None = None) -> Self:
+        self.request = request
         self._tell(RunStarted, request, model)
         return self
 

@@ -33,7 +33,7 @@ def check_shape(policy: object, owner: str) -> None:
 
 def check_engine_wide(policy: object) -> None:
     check_shape(policy, "The engine")
-    relates = isinstance(policy, BuiltIn) and policy.stage in RELATING
+    relates = isinstance(policy, BuiltIn) and policy.stage in (*RELATING, Stage.CANARY)
     if relates or (isinstance(policy, LedgerSetting) and not policy.engine_wide):
         raise DefinitionError(
             f"{_kind(policy)} belongs to one tool. List it in that tool's policies."

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from toolrail.core.subscriptions import EventStream, Listener
     from toolrail.dialects import Dialect
     from toolrail.engine.approvals import ApprovalDesk, ApprovalRequest
+    from toolrail.engine.canaries import CanaryDesk
     from toolrail.engine.operators import LedgerDesk
     from toolrail.engine.session import Session
     from toolrail.observe import Observer, Recording, Records
@@ -80,6 +81,8 @@ class Engine:
 
             exporting.start(self._runtime, export)
             self._runtime.install(tools)
+        if self._runtime.has_judge:
+            self.observer  # noqa: B018 - which starts it
         if routing is not None:
             self._runtime.finder.configure(routing)
 
@@ -94,11 +97,12 @@ class Engine:
 
     def schemas(self, dialect: "Dialect", *, strict: bool = False) -> list[Json]:
         """What to pass as the provider's `tools`. `Session.schemas` hides what is out of scope."""
-        return self._runtime.catalog.schemas(dialect, strict, None)
+        return self._runtime.catalog_for(self._anonymous).schemas(dialect, strict, None)
 
     def search(self, query: str, k: int = 10) -> list["Match"]:
         """The best tools for a request, best first. `Session.search` hides what is out of scope."""
-        return self._runtime.finder.search(self._runtime.catalog, None, query, k)
+        catalog = self._runtime.catalog_for(self._anonymous)
+        return self._runtime.finder.search(catalog, None, query, k)
 
     def session(
         self,
@@ -175,6 +179,13 @@ class Engine:
         from toolrail.engine.operators import LedgerDesk
 
         return LedgerDesk(self._runtime)
+
+    @cached_property
+    def canaries(self) -> "CanaryDesk":
+        """For operators: the versions on trial, to list, promote or roll back."""
+        from toolrail.engine.canaries import CanaryDesk
+
+        return CanaryDesk(self._runtime)
 
     @property
     def observer(self) -> "Observer":

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from toolrail.engine.relations import Relations
     from toolrail.engine.repeats import Repeats
     from toolrail.engine.versions import Versions
+    from toolrail.policies.judge import Judge
     from toolrail.policies.trigger import Trigger
     from toolrail.store.base import Store
     from toolrail.store.ledger import Terms
@@ -108,6 +109,8 @@ class Runtime:
         self.applied: dict[Tool[..., Any], list[object]] = {}
         self.undoable: dict[Tool[..., Any] | None, Route] = {}
         """The route of each tool's undo step."""
+        self.has_judge = False
+        """Then runs must be followed, for their requests, even if nothing records them."""
         self.can_pause = False
         """A turn can leave an approval or a transaction for a later one to hear of."""
         implied = chain.implied(listed, self)
@@ -156,6 +159,16 @@ class Runtime:
         from toolrail.engine.triggers import Firing
 
         return Firing(trigger, self)
+
+    def guard_canary(self, tool: Tool[..., Any]) -> Policy:
+        assert self.versions is not None and self.versions.canaries is not None
+        return self.versions.canaries.guard(tool)
+
+    def judging(self, judge: "Judge", tool: Tool[..., Any]) -> Policy:
+        from toolrail.engine.judging import Judging
+
+        self.has_judge = True
+        return Judging(judge, tool, self).policy
 
     @cached_property
     def owed(self) -> "Owed":

@@ -68,7 +68,7 @@ class Session:
         `only` names the tools to give, in that order.
         """
         if self._pins is not None:
-            self._pins.try_load_sync()
+            self._pins.try_load_sync("list")
         return offer(self._runtime.catalog_for(self._origin), self._origin, dialect, strict, only)
 
     def search(self, query: str, k: int = 10) -> list["Match"]:
@@ -87,7 +87,7 @@ class Session:
     async def select(self, request: str | Sequence[Any] = "") -> Selection:
         """Choose the tools to show in one run. `request` is text, or the messages so far."""
         if self._pins is not None:
-            await self._pins.try_load()
+            await self._pins.try_load("list")
         return await Selection.open(self._runtime, self._origin, request)
 
     async def respond(
@@ -186,7 +186,7 @@ class Session:
         if origin.dry_run:  # which never pauses, and must leave a real turn as it is
             return Turn([], [], "", [], [])
         if self._pins is not None:
-            await self._pins.load()
+            await self._pins.load("resume")
         conversation = origin.conversation
         record = await runtime.store.run(conversation, False, turns.last_turn, conversation)
         if record is not None and record.resumable is not None:
@@ -283,7 +283,7 @@ class Session:
     async def _resume_saved(self, record: TurnRecord, declined: Collection[str] = ()) -> Turn:
         """Calls in `declined`, by id, are rejected unless they have run."""
         if self._pins is not None:
-            await self._pins.load()
+            await self._pins.load("resume")
         runs.current(self._origin)
         turn = WriteTurn.resumed(self._runtime, self._origin, record, self._block)
         turn.declined = declined

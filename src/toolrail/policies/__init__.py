@@ -11,6 +11,7 @@ _MODULES = {
     "Breaker": "breaker",
     "Budget": "budget",
     "Cache": "cache",
+    "Canary": "canary",
     "Check": "check",
     "Concurrency": "concurrency",
     "Cost": "budget",
@@ -21,6 +22,7 @@ _MODULES = {
     "Flatten": "flatten",
     "Handle": "handle",
     "Invalidate": "cache",
+    "Judge": "judge",
     "Once": "once",
     "Queue": "queue",
     "RateLimit": "rate_limit",
@@ -48,6 +50,7 @@ if TYPE_CHECKING:
     from toolrail.policies.budget import Cost as Cost
     from toolrail.policies.cache import Cache as Cache
     from toolrail.policies.cache import Invalidate as Invalidate
+    from toolrail.policies.canary import Canary as Canary
     from toolrail.policies.check import Check as Check
     from toolrail.policies.check import RunningMean as RunningMean
     from toolrail.policies.concurrency import Concurrency as Concurrency
@@ -57,6 +60,7 @@ if TYPE_CHECKING:
     from toolrail.policies.fallback import Fallback as Fallback
     from toolrail.policies.flatten import Flatten as Flatten
     from toolrail.policies.handle import Handle as Handle
+    from toolrail.policies.judge import Judge as Judge
     from toolrail.policies.once import Once as Once
     from toolrail.policies.queue import Queue as Queue
     from toolrail.policies.rate_limit import RateLimit as RateLimit

@@ -11,6 +11,7 @@ from toolrail.core.tool import Tool
 from toolrail.runners.base import RunnerHost
 
 if TYPE_CHECKING:
+    from toolrail.policies.judge import Judge
     from toolrail.policies.trigger import Trigger
     from toolrail.store.base import Store
     from toolrail.store.ledger import Terms
@@ -34,6 +35,7 @@ class Stage(IntEnum):
     TRIGGER = auto()
     PUBLISH = auto()
     REPLAY = auto()
+    CANARY = auto()  # a version that is rolled back still gives its stored results
     REPAIR = auto()
     FLATTEN = auto()
     RESOLVE = auto()
@@ -41,6 +43,7 @@ class Stage(IntEnum):
     VALIDATE = auto()
     RULE = auto()
     CUSTOM = auto()
+    JUDGE = auto()  # last, so that it sees the arguments that the tool will get
     CONTAIN = auto()
     LEDGER = auto()
     CACHE = auto()
@@ -106,6 +109,10 @@ class Host(RunnerHost, Protocol):
         """Make a call that takes the whole path, as the same caller. Its result is not cut."""
 
     def firing(self, trigger: "Trigger") -> Policy: ...
+
+    def guard_canary(self, tool: Tool[..., Any]) -> Policy: ...
+
+    def judging(self, judge: "Judge", tool: Tool[..., Any]) -> Policy: ...
 
 
 class After:

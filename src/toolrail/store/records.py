@@ -17,6 +17,7 @@ EntryState = Literal[
     "repeat",  # answered by the entry that it `follows`
 ]
 ApprovalState = Literal["pending", "approved", "rejected", "used"]
+CanaryState = Literal["running", "promoted", "rolled_back"]
 TransactionState = Literal["open", "paused", "committed", "undoing", "undone", "parked"]
 
 
@@ -294,6 +295,23 @@ class ScoresRecord(Record):
     summary: dict[str, Any]
 
 
+@dataclass(slots=True)
+class CanaryRecord(Record):
+    """One version of a tool on trial, and what became of it."""
+
+    TABLE = "canaries"
+    INDEXES = ("listing",)
+
+    listing: str
+    tool: str
+    version: str
+    trial: dict[str, Any]
+    state: CanaryState = "running"
+    decided_at: float | None = None
+    decided_by: str | None = None
+    reason: str | None = None
+
+
 KINDS: tuple[type[Record], ...] = (
     Entry,
     ApprovalRecord,
@@ -302,6 +320,7 @@ KINDS: tuple[type[Record], ...] = (
     TurnRecord,
     Kept,
     KeyRecord,
+    CanaryRecord,
     ScoresRecord,
     ChatRecord,
     ExchangeRecord,

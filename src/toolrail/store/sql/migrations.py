@@ -34,6 +34,7 @@ MIGRATIONS = {
         *RECORD_TABLES,
         *_record_table("toolrail_keys", "listing"),
         *_record_table("toolrail_scores", "listing"),
+        *_record_table("toolrail_canaries", "listing"),
         *_record_table("toolrail_chats"),
         *_record_table("toolrail_exchanges", "session"),
         *_record_table("toolrail_context"),
