@@ -3,7 +3,7 @@ VENV ?= .venv
 MODEL_DIR ?= .model
 BIN = $(VENV)/bin
 
-.PHONY: demo test test-model lint format bench
+.PHONY: demo eval test test-model lint format bench
 
 demo: .venv-demo/ready
 	.venv-demo/bin/python examples/support_desk/demo.py
@@ -16,6 +16,9 @@ test-model: $(VENV)/ready $(MODEL_DIR)/granite-350m-q8.gguf
 
 $(MODEL_DIR)/granite-350m-q8.gguf:
 	PYTHON=$(PYTHON) tests/real_model/build.sh $(MODEL_DIR)
+
+eval: $(VENV)/ready
+	$(BIN)/toolrail eval examples/support_desk/suite.yaml --tools examples/support_desk/staging.py
 
 lint: $(VENV)/ready
 	$(BIN)/ruff check .

@@ -13,6 +13,7 @@ PARTS = {
     "races": ["-m", "payments.races"],
     "outages": ["outages.py"],
     "openapi": ["openapi.py"],
+    "evals": ["evals.py"],
 }
 
 

@@ -27,7 +27,7 @@ _CAUSES = (
 class File:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._text = _decode(path)
+        self._text = read_text(path)
         self._spellings: yaml_data.Spellings = {}
         self._is_json = path.suffix.lower() == ".json"
         self.documents = [self._parse_json()] if self._is_json else self._parse_yaml()
@@ -113,7 +113,7 @@ class File:
             pending += [inner for inner in node if type(inner) is dict or type(inner) is list]
 
 
-def _decode(path: Path) -> str:
+def read_text(path: Path) -> str:
     try:
         with path.open("rb") as stream:
             raw = stream.read(MAX_BYTES + 1)
