@@ -3,7 +3,7 @@ VENV ?= .venv
 MODEL_DIR ?= .model
 BIN = $(VENV)/bin
 
-.PHONY: demo eval test test-model lint format bench
+.PHONY: demo gauntlet eval test test-model lint format bench
 
 demo: .venv-demo/ready
 	.venv-demo/bin/python examples/support_desk/demo.py
@@ -19,6 +19,9 @@ $(MODEL_DIR)/granite-350m-q8.gguf:
 
 eval: $(VENV)/ready
 	$(BIN)/toolrail eval examples/support_desk/suite.yaml --tools examples/support_desk/staging.py
+
+gauntlet: $(VENV)/ready
+	$(BIN)/python -m benchmarks.gauntlet
 
 lint: $(VENV)/ready
 	$(BIN)/ruff check .
