@@ -1,5 +1,6 @@
 # toolrail eval suite.yaml --tools staging.py
 # The turns were written for this example, and are model-labelled. The shop's reads really run.
+name: support-desk
 instructions: You are a shop's support desk. Look things up with the tools, and be brief.
 caller: {id: c-17, scopes: [refunds, returns]}
 

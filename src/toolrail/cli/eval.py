@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
@@ -24,6 +25,7 @@ from toolrail.evals.junit import junit
 from toolrail.store import open_store
 
 LAST = "last"
+_OF_THE_MODEL = ("base_url", "temperature", "max_tokens", "prices")
 FILE = click.Path(dir_okay=False, path_type=Path)
 
 
@@ -74,17 +76,19 @@ def run(
 ) -> None:
     """Run a suite. Exits 1 if a case fails or, with a baseline, on a regression."""
     with _explained():
+        variant = repr((service_url, [options[key] for key in _OF_THE_MODEL], _edits(sources)))
         suite, model = _selected(Suite.load(suite_path), only), _model(options)
         history = History(runs, suite.name, model.name if model else None)
         before = history.latest() if baseline == LAST else baseline and Report.load(baseline)
         if fresh:
             history.forget_unfinished()
+        elif history.unfinished() and not only:
+            click.echo("Going on with an interrupted run. --fresh starts again.", err=True)
+        # A part of a suite would make a misleading baseline, so it is not kept.
+        options |= {"runs": None if only else runs, "variant": variant}
         with logging_to(logging.StreamHandler(), logging.WARNING), redirect_stdout(sys.stderr):
             engine = merge_sources(sources, service_url, _leave_production_alone)[0]
-            # A part of a suite would make a misleading baseline, so it is not kept.
-            report = asyncio.run(
-                _play(suite, engine, model, runs=None if only else runs, **options)
-            )
+            report = asyncio.run(_play(suite, engine, model, **options))
         changes = report.changes(before) if before else None
         if only and changes:
             changes = [change for change in changes if change.after]
@@ -118,10 +122,10 @@ def add(id: str, path: Path, name: str | None, store: str | None) -> None:
             f"No trace has the id {one_line(id)}. `toolrail tail` lists the latest."
         )
     with _explained():
-        recording = from_trace.Recording(trace, id.strip())
-        case = recording.case(name)
+        traced = from_trace.TracedRun(trace, id.strip())
+        case = traced.case(name)
         from_trace.append(path, case)
-    show([f"Added the case {case['name']!r} to {path}.", *recording.notes()])
+    show([f"Added the case {case['name']!r} to {path}.", *traced.notes()])
 
 
 @contextmanager
@@ -138,6 +142,13 @@ def _leave_production_alone(arguments: dict[str, Any]) -> None:
     arguments.update(store=None, redis=None, temporal="local", record=False, export=())
 
 
+def _edits(sources: tuple[str, ...]) -> list[int]:
+    """When each file that declares tools was last changed."""
+    paths = [Path(source) for source in sources if os.path.exists(source)]
+    paths += [inner for path in paths if path.is_dir() for inner in sorted(path.glob("**/*.y*ml"))]
+    return [path.stat().st_mtime_ns for path in paths]
+
+
 def _selected(suite: Suite, only: str | None) -> Suite:
     cases = [case for case in suite.cases if (only or "") in case.name]
     if not cases:
@@ -147,8 +158,8 @@ def _selected(suite: Suite, only: str | None) -> Suite:
 
 def _model(options: dict[str, Any]) -> models.Model | None:
     """Takes the model's options out."""
-    name, prices = options.pop("model"), options.pop("prices")
-    settings = {key: options.pop(key) for key in ("base_url", "temperature", "max_tokens")}
+    name, settings = options.pop("model"), {key: options.pop(key) for key in _OF_THE_MODEL}
+    prices = settings.pop("prices")
     if name is not None:
         return models.connect(name, prices=prices and models.Prices(*prices), **settings)
     if prices or any(value is not None for value in settings.values()):

@@ -112,6 +112,8 @@ class Expectation(_Part):
 class Settings(_Part):
     """A suite sets these for all its cases, and a case for itself."""
 
+    name: Words | None = None
+    description: str = ""
     instructions: str = ""
     caller: Annotated[CaseCaller, _short_for("id")] | None = None
     tools: Names | None = None

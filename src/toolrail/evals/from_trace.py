@@ -22,7 +22,7 @@ _DECISIONS = ("denied", "pending_approval", "rejected")
 _CONSEQUENCES = ("skipped", "duplicate", "dependency_failed", "cancelled")
 
 
-class Recording:
+class TracedRun:
     """The failures to fix are expected to succeed, and the rest is answered as it was.
 
     Args:
@@ -86,7 +86,8 @@ class Recording:
                 earlier = calls.get(call["call_id"])
                 if earlier and _code(earlier) == "pending_approval" != _code(call):
                     self._decisions.add(_code(call) or "approved")
-                calls[call["call_id"]] = call
+                if not (earlier and earlier["ok"] and call["replayed"]):
+                    calls[call["call_id"]] = call
         return ((turn, list(calls.values())) for turn, calls in rounds)
 
     def _choose(self, focus: str | None) -> list[Json]:
@@ -217,7 +218,7 @@ def append(path: Path, case: Json) -> None:
     before = path.read_bytes() if path.exists() else b""
     if before and case["name"] in names_in(path):
         raise DefinitionError(f"{path} has a case named {case['name']!r} already.")
-    encoding = json.detect_encoding(before)
+    encoding: str = json.detect_encoding(before)
     written = before.decode(encoding)
     if is_json_lines(path):
         text = json.dumps(case, ensure_ascii=False) + "\n"

@@ -5,7 +5,6 @@ import json
 import os
 import re
 from contextlib import suppress
-from dataclasses import asdict
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -14,12 +13,13 @@ from toolrail.evals.scoring import Outcome
 
 RUNS_KEPT = 200
 """For each suite and model."""
-_UNFINISHED = "unfinished.jsonl"
 
 
 class History:
     def __init__(self, folder: str | os.PathLike[str], suite: str, model: str | None) -> None:
         self.folder = Path(folder) / _file_name(suite) / _file_name(model or "offline")
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self._unfinished = self.folder / "unfinished.jsonl"
 
     def latest(self) -> Report | None:
         runs = self._runs()
@@ -29,27 +29,21 @@ class History:
         """By the key under which each was noted."""
         done = {}
         with suppress(FileNotFoundError):
-            for line in (self.folder / _UNFINISHED).read_bytes().splitlines():
+            for line in self._unfinished.read_bytes().splitlines():
                 with suppress(ValueError):  # the run was killed as it wrote this line
                     key, outcome = json.loads(line)
                     done[key] = Outcome(**outcome)
         return done
 
     def note(self, key: str, outcome: Outcome) -> None:
-        line = f"\n{json.dumps([key, asdict(outcome)])}".encode()
-        try:
-            file = (self.folder / _UNFINISHED).open("ab", buffering=0)
-        except FileNotFoundError:
-            self.folder.mkdir(parents=True, exist_ok=True)
-            file = (self.folder / _UNFINISHED).open("ab", buffering=0)
-        with file:
+        line = f"\n{json.dumps([key, vars(outcome)])}".encode()
+        with self._unfinished.open("ab", buffering=0) as file:
             file.write(line)
 
     def forget_unfinished(self) -> None:
-        (self.folder / _UNFINISHED).unlink(missing_ok=True)
+        self._unfinished.unlink(missing_ok=True)
 
     def keep(self, report: Report) -> None:
-        self.folder.mkdir(parents=True, exist_ok=True)
         stamp = datetime.fromtimestamp(report.at, UTC).strftime("%Y%m%dT%H%M%S.%f")
         partial = self.folder / f"{stamp}.{os.getpid()}.partial"
         partial.write_text(report.to_json(), encoding="utf-8")

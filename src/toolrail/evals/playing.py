@@ -1,7 +1,7 @@
 """Plays a case through an agent."""
 
 from collections import Counter, OrderedDict
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator, Collection, Sequence
 from contextlib import asynccontextmanager
 
 from toolrail.agent import Agent, RunResult
@@ -11,7 +11,7 @@ from toolrail.core.errors import DefinitionError
 from toolrail.core.result import Json
 from toolrail.engine.engine import Engine
 from toolrail.evals.attempt import Attempt
-from toolrail.evals.cases import Case
+from toolrail.evals.cases import CallPattern, Case
 from toolrail.evals.rehearsal import rehearsal_of
 from toolrail.evals.take import Take, take
 from toolrail.models import Model, ModelError, Request, Usage
@@ -44,18 +44,30 @@ class Player:
 
     def obstacles(self, case: Case) -> list[str]:
         """Why it cannot be played. A misspelt name must not make a check that cannot fail."""
-        expect, named = case.expect, {"tools": case.tools or []}
-        named["results"] = [each.tool for each in case.results]
-        named["expect.never"] = [each.tool for each in expect.never]
+        parts: dict[str, Sequence[CallPattern]] = {
+            "tools": [CallPattern(tool=name) for name in case.tools or ()],
+            "results": case.results,
+            "expect.never": case.expect.never,
+        }
         found = [
-            f"{key}: there is no tool {name!r}"
-            for key, names in named.items()
-            for name in dict.fromkeys(names)
-            if name not in self._engine.tools
+            f"{key}: {problem}"
+            for key, patterns in parts.items()
+            for problem in dict.fromkeys(map(self._misspelt, patterns))
+            if problem
         ]
         if self._model is None and not case.turns:
             found.append("turns: none is recorded, so this case needs a live model")
         return found
+
+    def _misspelt(self, pattern: CallPattern) -> str | None:
+        if (tool := self._engine.tools.get(pattern.tool)) is None:
+            return f"there is no tool {pattern.tool!r}"
+        schema = self._engine._runtime.parameters(tool).schema
+        if "properties" in schema and not schema.get("additionalProperties"):
+            for name in pattern.arguments or ():
+                if name not in schema["properties"] and not name.startswith("$"):
+                    return f"{tool.name} has no argument {name!r}"
+        return None
 
     async def play(self, case: Case) -> Attempt:
         """Raises ModelError if the model is out of reach."""

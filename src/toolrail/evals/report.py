@@ -3,7 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -129,7 +129,7 @@ class Report:
         whole["fields"] = {name: estimate._asdict() for name, estimate in self.fields.items()}
         if changes is not None:
             whole["changes"] = [c._asdict() | {"regression": c.is_regression} for c in changes]
-        return json.dumps(whole | {"outcomes": [asdict(outcome) for outcome in self.outcomes]})
+        return json.dumps(whole | {"outcomes": list(map(vars, self.outcomes))})
 
 
 def _by_case(measures: Iterable[tuple[str, dict[str, float]]]) -> dict[str, list[float]]:

@@ -31,6 +31,7 @@ async def evaluate(
     deps: object = None,
     scorers: Mapping[str, Scorer] | None = None,
     runs: str | os.PathLike[str] | None = None,
+    variant: str = "",
     on_outcome: Callable[[Outcome], object] | None = None,
 ) -> Report:
     """Play every case on a copy of `engine` that shares none of its state.
@@ -41,6 +42,7 @@ async def evaluate(
         deps: What tools find on their `Context`.
         scorers: Scores of your own, by the name to show.
         runs: A folder in which to keep the run, and from which to resume an interrupted one.
+        variant: Names what else the outcomes depend on. Only the same variant is resumed.
         on_outcome: Hears each outcome, also those that an interrupted run has left.
 
     Raises:
@@ -58,7 +60,7 @@ async def evaluate(
     player, name = Player(engine, model, real, max_rounds, deps), model.name if model else None
     history = None if runs is None else History(runs, suite.name, name)
     earlier = history.unfinished() if history else {}
-    setting = _setting(engine, max_rounds, real, scorers) if history else ""
+    setting = variant + _setting(engine, max_rounds, real, scorers) if history else ""
     outcomes: dict[tuple[int, int], Outcome] = {}
 
     async def work(jobs: Iterator[tuple[int, Case, int]]) -> None:

@@ -1,10 +1,10 @@
 """Holds an attempt against what its case expects."""
 
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from toolrail.core.result import Json
+from toolrail.core.result import Failure, Json
 from toolrail.evals import matching
 from toolrail.evals.attempt import Attempt, Made
 from toolrail.evals.cases import Case, Expectation, ExpectedCall
@@ -29,7 +29,7 @@ Scorer = Callable[[Case, Attempt], Score | Awaitable[Score | None] | None]
 """None leaves the case out of its score."""
 
 
-@dataclass(slots=True)
+@dataclass
 class Outcome:
     """One attempt, scored. It is kept in files, so its names stay."""
 
@@ -44,7 +44,10 @@ class Outcome:
 
 def score(case: Case, attempt: Attempt, repeat: int) -> Outcome:
     expect, outcome = case.expect, Outcome(case.name, repeat)
-    problems = [] if expect.calls is None else _score_calls(expect, attempt, outcome)
+    if expect.calls is None:
+        problems = list(_crashes(attempt.calls))
+    else:
+        problems = _score_calls(expect, attempt, outcome)
     problems += _forbidden(expect, attempt)
     if attempt.status != expect.status:
         problems += matching.mismatches(expect.status, attempt.status, RESULT, "status")
@@ -90,6 +93,7 @@ def _score_calls(expect: Expectation, attempt: Attempt, outcome: Outcome) -> lis
     ]
     unwanted = [calls[n] for n in needless if not _was_put_right(calls, n, taken)]
     problems += [Mismatch(made.tool, f"needless call with {_told(made)}") for made in unwanted]
+    problems += _crashes(made for place, made in enumerate(calls) if place not in taken)
     wanted = {each.tool for each in expected}
     chosen = {calls[place].tool for place in taken} | {made.tool for made in unwanted}
     outcome.scores["tool_choice"] = float(chosen == wanted)
@@ -112,10 +116,7 @@ def _faults(expected: ExpectedCall, made: Made, attempt: Attempt) -> list[Mismat
         value = parse(encode(result.value, []))
         faults += matching.mismatches(expected.result, value, RESULT, f"{name}.result")
     elif error is not None and error.code != expected.error:
-        part = "result" if error.code == "invalid_result" else "arguments"
-        paths = [f"{name}.{part}.{each}" for each in error.fields[:1]] or [f"{name}.error"]
-        told = f"expected {expected.error or 'success'}, got {error.code}: {error.message}"
-        faults.append(Mismatch(paths[0], told))
+        faults.append(_unexpected(name, error, expected.error))
     elif error is not None and expected.message is not None:
         faults += matching.mismatches(expected.message, error.message, RESULT, f"{name}.message")
     return faults
@@ -180,6 +181,20 @@ def _was_put_right(calls: list[Made], place: int, taken: set[int]) -> bool:
         calls[n].round > slip.round and (calls[n].tool == slip.tool or code == "unknown_tool")
         for n in taken
     )
+
+
+def _crashes(calls: Iterable[Made]) -> Iterator[Mismatch]:
+    """A tool that raises or breaks its contract fails the case, even if it is not asked about."""
+    for made in calls:
+        error = made.result.error
+        if error and (error.reference or (error.code == "invalid_result" and error.fields)):
+            yield _unexpected(made.tool, error, None)
+
+
+def _unexpected(tool: str, error: Failure, expected: str | None) -> Mismatch:
+    part = "result" if error.code == "invalid_result" else "arguments"
+    path = f"{tool}.{part}.{error.fields[0]}" if error.fields else f"{tool}.error"
+    return Mismatch(path, f"expected {expected or 'success'}, got {error.code}: {error.message}")
 
 
 def _forbidden(expect: Expectation, attempt: Attempt) -> Iterator[Mismatch]:

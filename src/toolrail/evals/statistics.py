@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 Z = 1.959964
-_T = {1: 12.706, 2: 4.303, 3: 3.182, 4: 2.776}
+_T = {1: 12.706, 2: 4.303, 3: 3.182, 4: 2.776, 5: 2.571, 6: 2.447}
 
 
 class Estimate(NamedTuple):

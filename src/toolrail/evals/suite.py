@@ -15,7 +15,7 @@ from pydantic import BaseModel, ValidationError
 from toolrail.core.errors import DefinitionError
 from toolrail.evals import cases
 from toolrail.evals.cases import Case, Settings
-from toolrail.sources.documents.file import File, _decode
+from toolrail.sources.documents.file import File, read_text
 
 Part = TypeVar("Part", bound=BaseModel)
 Place = Callable[[tuple[str | int, ...]], str]
@@ -44,6 +44,9 @@ class Suite:
     @classmethod
     def _of(cls, name: str, entries: Iterable[tuple[Any, Place]]) -> Self:
         found: dict[str, Case] = {}
+        entries = list(entries)
+        headings = (e.get("name") for e, _ in entries if isinstance(e, dict) and "cases" in e)
+        name = str(next(filter(None, headings), name))
         for case, place in _cases(entries):
             if found.setdefault(case.name, case) is not case:
                 raise DefinitionError(f"{place(('name',))}: two cases are named {case.name!r}.")
@@ -98,7 +101,7 @@ def _documents(path: Path) -> Iterator[tuple[Any, Place]]:
 
 
 def _lines(path: Path) -> Iterator[tuple[Any, Place]]:
-    for number, line in enumerate(re.split(r"\r*\n|\r", _decode(path)), 1):
+    for number, line in enumerate(re.split(r"\r*\n|\r", read_text(path)), 1):
         if text := line.lstrip("\ufeff").strip():  # joined files bring their marks along
             try:
                 data = jiter.from_json(text.encode(), catch_duplicate_keys=True)

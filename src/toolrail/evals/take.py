@@ -61,7 +61,7 @@ class Take:
 
         def below(round: int, parent: str | None, by_model: bool) -> Iterator[Made]:
             found = children.pop((round, parent), {}).values()
-            for call, result in sorted(found, key=lambda pair: pair[0].position):
+            for call, result in sorted(found, key=_place):
                 is_plan = result.ok and container_of(call.tool) is not None
                 is_means = is_plan or result.name == FIND_TOOLS or result.name.startswith(UNDO)
                 arguments = result.arguments
@@ -85,6 +85,11 @@ class Witness:
 
     def hear(self, event: RunEvent) -> None:
         pass
+
+
+def _place(finished: tuple[Call, Result]) -> tuple[bool, int]:
+    call = finished[0]
+    return call.name.startswith(UNDO), call.position
 
 
 def _as_sent(call: Call, limits: Limits) -> Json:

@@ -16,13 +16,13 @@ async def show(visit: Visit) -> dict[str, Any]:
         raise not_found("trace")
 
     def make() -> dict[str, Any]:
-        from toolrail.evals.from_trace import Recording, as_yaml
+        from toolrail.evals.from_trace import TracedRun, as_yaml
 
-        recording = Recording(trace, id)
-        text = as_yaml(recording.case())
+        traced = TracedRun(trace, id)
+        text = as_yaml(traced.case())
         return {
             "trace_id": trace["trace_id"],
-            "notes": list(recording.notes()),
+            "notes": list(traced.notes()),
             "text": text,
             "download": f"data:application/yaml;base64,{base64.b64encode(text.encode()).decode()}",
         }

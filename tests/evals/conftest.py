@@ -1,0 +1,1 @@
+from tests.cli.conftest import folder, toolrail  # noqa: F401
