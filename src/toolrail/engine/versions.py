@@ -1,7 +1,7 @@
 """Several versions of one tool: their order, and which of them a call gets."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from itertools import pairwise
@@ -13,8 +13,10 @@ from toolrail.core.result import Result
 from toolrail.core.tool import Tool, are_compatible
 from toolrail.engine.catalog import Catalog, NoRoute
 from toolrail.engine.route import Route
+from toolrail.policies.base import Stage
 
 if TYPE_CHECKING:
+    from toolrail.engine.canaries import Canaries
     from toolrail.engine.runtime import Runtime
 
 CATALOGS_KEPT = 64
@@ -38,17 +40,34 @@ class Versions:
                 )
         for name, _, tool in ranked:
             self.tools.setdefault(name, {})[str(tool.version)] = tool
-        self._several = [name for name, versions in self.tools.items() if len(versions) > 1]
+        self.canaries: Canaries | None = None
+        if any(getattr(p, "stage", None) is Stage.CANARY for *_, t in ranked for p in t.policies):
+            from toolrail.engine import canaries
 
-    def choose(self, name: str, origin: Origin) -> str:
+            self.canaries = canaries.Canaries(self.tools, runtime)
+        on_trial = self.canaries.names if self.canaries else ()
+        self._several = [n for n, known in self.tools.items() if len(known) > 1 or n in on_trial]
+
+    def open_to(self, name: str, origin: Origin) -> list[str]:
+        """The versions that it may be given, oldest first. A new tool may have none for it."""
+        if self.canaries is not None and name in self.canaries.names:
+            return self.canaries.open_to(name, origin)
+        return list(self.tools[name])
+
+    def choose(self, name: str, origin: Origin) -> str | None:
         """The version for a session that has none yet, or for a call outside a session."""
-        return next(reversed(self.tools[name]))
+        if self.canaries is None:
+            return next(reversed(self.tools[name]))
+        return next(reversed(self.open_to(name, origin)), None)
 
-    def nearest(self, name: str, wanted: str) -> str:
+    def is_withdrawn(self, name: str, version: str | None) -> bool:
+        return self.canaries is not None and self.canaries.is_withdrawn(name, version)
+
+    def nearest(self, name: str, wanted: str, among: Sequence[str] = ()) -> str:
         """That version, else the next above it or the last below. Compatible ones come first."""
-        if wanted in self.tools[name]:
+        versions = list(among or self.tools[name])
+        if wanted in versions:
             return wanted
-        versions = list(self.tools[name])
         versions = [each for each in versions if are_compatible(each, wanted)] or versions
         return next((each for each in versions if _rank(each) >= _rank(wanted)), versions[-1])
 
@@ -66,6 +85,8 @@ class Versions:
         self, name: str, arguments: object, origin: Origin, key: str | None = None
     ) -> Result:
         """An application's own call, which may name a version."""
+        if self.canaries is not None:
+            await self.canaries.prepare()
         catalog = self.catalog(origin)
         route = catalog.find(name)
         plain, _, version = str(name).rpartition("@")
@@ -74,8 +95,11 @@ class Versions:
                 name, route = plain, self.routes[known[version]]
             elif catalog.find(plain).tool.scopes <= origin.scopes:
                 route.advice = f"The versions of {plain} are: {', '.join(known)}."
-        elif key is not None and route.ordered and route.tool.name in self._several:
-            route = await self._first_route(route.tool.name, origin, str(key)) or route
+        elif key is not None:
+            # A new tool that is hidden from it now may have taken the key before.
+            usual = self._runtime.catalog.find(name) if isinstance(route, NoRoute) else route
+            if usual.ordered and usual.tool.name in self._several:
+                route = await self._first_route(usual.tool.name, origin, str(key)) or route
         return await self._runtime.start(route, name, arguments, origin, key)
 
     async def _first_route(self, name: str, origin: Origin, key: str) -> Route | None:
@@ -87,12 +111,19 @@ class Versions:
         with suppress(StoreError):  # which the call's own look at the ledger will report
             found = await runtime.store.run(conversation, False, *looking)
             if found and (tool := self.maker(name, found[0].version)):
-                return self.routes[tool]
+                is_open = found[1].state == "unknown" and self.is_withdrawn(name, tool.version)
+                # Another version says that the outcome is unknown, where this one would refuse.
+                if not (is_open and self.choose(name, origin)):
+                    return self.routes[tool]
         return None
 
-    def _make_catalog(self, versions: Sequence[str]) -> Catalog:
-        chosen = {n: self.tools[n][v] for n, v in zip(self._several, versions, strict=True)}
-        tools: Mapping[str, Tool[..., Any]] = {**self._runtime.tools, **chosen}
+    def _make_catalog(self, versions: Sequence[str | None]) -> Catalog:
+        tools = dict(self._runtime.tools)
+        for name, version in zip(self._several, versions, strict=True):
+            if version is None:
+                del tools[name]
+            else:
+                tools[name] = self.tools[name][version]
         if tools == self._runtime.tools:
             return self._runtime.catalog
         return Catalog([self.routes[tool] for tool in tools.values()])

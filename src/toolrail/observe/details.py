@@ -199,7 +199,7 @@ def record_of(masked: Masked, redactor: Redactor, trace_id: str) -> Json:
         "at": call.at,
         "session_id": call.session_id,
         "caller_id": call.caller_id,
-        "call_id": call.call_id[:200].encode(errors="replace").decode(),
+        "call_id": recorded_id(call.call_id),
         "parent_id": call.parent_id,
         "inputs": list(call.inputs),
         "round": call.round,
@@ -256,6 +256,10 @@ def add_values(tally: Tally, masked: Masked, redactor: Redactor) -> None:
         if name in declared and (name in tally.spread or len(tally.spread) < FIELDS_KEPT):
             is_number = type(value) in (int, float) and abs(value) < 1e300
             tally.see(name, _in_brief(value), value if is_number else None)
+
+
+def recorded_id(call_id: str) -> str:
+    return call_id[:200].encode(errors="replace").decode()
 
 
 def milliseconds(seconds: float) -> float:

@@ -5,6 +5,7 @@ import math
 import os
 import threading
 from collections import defaultdict, deque
+from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any, NamedTuple, Protocol
 from weakref import WeakSet
@@ -15,14 +16,16 @@ from toolrail.core.clock import Clock
 from toolrail.core.events import Events, ModelTurn, RunEnded, RunEvent, end_runs
 from toolrail.core.exits import at_exit
 from toolrail.core.result import Json, Result
+from toolrail.core.runs import Run
 from toolrail.core.tool import Tool
-from toolrail.observe.details import Finished, snapshot
-from toolrail.observe.fields import Declarations
+from toolrail.observe.details import Finished, recorded_id, snapshot
+from toolrail.observe.fields import Declarations, Fields
 from toolrail.observe.pulse import Pulse
+from toolrail.observe.redaction import Redactor
 from toolrail.observe.series import EMPTY, Allowance, Series
 from toolrail.observe.settings import Recording
 from toolrail.observe.tally import CALLS, GC_PAUSES, LOOP_LAG, RUNS, UNKNOWN, Key, Labels, Tally
-from toolrail.observe.traces import Traces, size_of
+from toolrail.observe.traces import Judged, Traces, size_of
 from toolrail.observe.worker import Worker, giving_way
 
 COLLECT_SECONDS = 0.5
@@ -57,6 +60,8 @@ class Observer:
         self._clock, self._monotonic = clock, clock.monotonic
         self._settings, self._slow = settings, settings.slow
         self._sinks: tuple[Sink, ...] = ()
+        self.witnesses: dict[Key, Callable[[Key, Call, Result, float], None]] = {}
+        """Each is shown every call of one tool, with the monotonic time. It must be quick."""
         self._start_afresh()
         _observers.add(self)
         events.observe(self)
@@ -67,7 +72,7 @@ class Observer:
         self._series: dict[Tool[..., Any] | None, Series] = {}
         self._all_series: dict[Key, Series] = {}
         self._runs, self._outcomes = Tally(), Labels()
-        self._queue: deque[tuple[Finished | RunEvent, bool]] = deque()
+        self._queue: deque[tuple[Finished | RunEvent | Judged, bool]] = deque()
         self._queued_size = 0
         self._totals: defaultdict[Key, Tally] = defaultdict(Tally)
         allowance, monotonic = self._allowance(), self._monotonic
@@ -170,6 +175,28 @@ class Observer:
         if self._worker.asleep:
             self._worker.wake()
 
+    def add_verdict(self, key: Key, call: Call, run: Run | None, verdict: Json) -> None:
+        """Count a judge's verdict and, if the call is in a run, keep it with that trace."""
+        record = verdict | {
+            "kind": "verdict",
+            "trace_id": run and run.id,
+            "at": self._clock.now(),
+            "session_id": call.origin.session_id,
+            "caller_id": call.caller and call.caller.id,
+            "call_id": recorded_id(call.id),
+            "tool": key.tool,
+            "version": key.version,
+        }
+        with self._lock:
+            self._enqueue(Judged(key, record), False, 1000)
+        self._worker.wake()
+
+    def secrets(self, key: Key, trace_id: str, is_nested: bool) -> tuple[Fields, Redactor]:
+        """What to leave out of a call that is shown to others. It blocks."""
+        with self._collecting:
+            self._collect()
+            return self._declarations.secrets(key, is_nested), self._traces.redactor(trace_id)
+
     def _finish_with_care(
         self, series: Series | None, call: Call, result: Result, began: float | None
     ) -> None:
@@ -191,12 +218,16 @@ class Observer:
                 or result.degraded
                 or call.tool.writes
                 or call.attempts > 1
+                or any(kind == "judged" for _, kind, _ in call.marks)
                 or seconds >= self._slow
                 or (not in_run and series.allowance.take(now))
             )
             with_values = series.values_left > 0 and call.arguments_json is not None
             series.values_left -= with_values
             series.wanted = series.values_left > 0 or series.allowance.left >= 1
+            if witness := self.witnesses.get(series.key):
+                series.wanted = True
+                witness(series.key, call, result, now)
             if keep or in_run or with_values:
                 finished = snapshot(series, call, result, began, seconds, keep)
                 self._enqueue(finished, with_values, finished.size)
@@ -219,7 +250,7 @@ class Observer:
             series.tool = tool
         return series
 
-    def _enqueue(self, item: Finished | RunEvent, with_values: bool, size: int) -> None:
+    def _enqueue(self, item: Finished | RunEvent | Judged, with_values: bool, size: int) -> None:
         queue = self._queue
         if len(queue) >= QUEUED_ITEMS or self._queued_size + size > QUEUED_CHARACTERS:
             self._runs.count("dropped")
@@ -257,6 +288,8 @@ class Observer:
             try:
                 if isinstance(item, Finished):
                     traces.add_call(item, with_values, now)
+                elif isinstance(item, Judged):
+                    traces.add_verdict(item)
                 else:
                     traces.add_event(item, now)
             except Exception as error:

@@ -41,6 +41,15 @@ class Redactor:
                 self._values.add(text)
                 vars(self).pop("_known", None)
 
+    @property
+    def knows_any(self) -> bool:
+        return bool(self._values)
+
+    def copy(self) -> "Redactor":
+        twin = Redactor()
+        twin._values = set(self._values)
+        return twin
+
     def text(self, text: str) -> str:
         text = credentials.redact(_clipped(text), self._learn_if_long)
         if self._values:

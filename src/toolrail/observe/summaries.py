@@ -46,6 +46,7 @@ def of_tool(versions: Mapping[str | None, Tally], now: float) -> Json:
             "citable": tally["citable"],
             "citation_rate": _share(tally["cited"], tally["citable"]),
             "breaker": tally.breaker(now),
+            "model_labelled_verdicts": tally.group("verdict"),
         }
 
     each = {version: summary(tally) for version, tally in versions.items() if version is not None}

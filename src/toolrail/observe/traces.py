@@ -8,6 +8,7 @@ word in it to be a secret.
 import math
 from collections import defaultdict
 from collections.abc import Callable
+from typing import NamedTuple
 
 from toolrail.core.events import ModelTurn, RunEnded, RunEvent, RunStarted, ToolsOffered
 from toolrail.core.result import Json
@@ -26,6 +27,13 @@ QUIET_SECONDS = 30.0
 """What was said in a kept run is written after this long without news, though it has not ended."""
 OFFERS_KEPT = 200
 TOKENS_KEPT = 2000
+CLOSED_REDACTORS = 200
+"""An audit may begin, or end, just after its run."""
+
+
+class Judged(NamedTuple):
+    key: Key
+    record: Json
 
 
 class _Trace:
@@ -35,7 +43,7 @@ class _Trace:
         self.redactor = Redactor()
         self.calls: list[Masked] = []
         self.written = 0
-        self.said: list[RunEvent] = []
+        self.said: list[RunEvent | Judged] = []
         self.request: str | None = None
         self.size = 0
         self.heard_at = 0.0
@@ -51,6 +59,7 @@ class Traces:
         """The kept traces with words that are yet to be written."""
         self._may_sample = may_sample
         self._open: dict[str, _Trace] = {}
+        self._closed: dict[str, Redactor] = {}
         self._size = 0
 
     def add_call(self, call: Finished, with_values: bool, now: float) -> None:
@@ -82,6 +91,21 @@ class Traces:
             return
         self._write_calls(trace)
 
+    def add_verdict(self, judged: Judged) -> None:
+        self.tallies[judged.key].count(f"verdict:{judged.record['finding']}")
+        id = judged.record["trace_id"]
+        if trace := self._open.get(id):
+            trace.kept = True
+            trace.said.append(judged)
+            self._write_calls(trace)
+        elif id is not None:
+            self.records.append(_record_of(judged, self.redactor(id)))
+
+    def redactor(self, id: str) -> Redactor:
+        """One that knows the secrets that this trace has shown so far."""
+        known = self._open[id].redactor if id in self._open else self._closed.get(id)
+        return known.copy() if known else Redactor()
+
     def release(self, now: float = math.inf) -> None:
         """Write what has been said in the kept traces that have gone quiet."""
         for trace in list(self.waiting.values()):
@@ -104,6 +128,10 @@ class Traces:
     def _close(self, trace: _Trace) -> None:
         if trace.kept:
             self._write_words(trace)
+        if trace.redactor.knows_any:
+            self._closed[trace.id] = trace.redactor
+            if len(self._closed) > CLOSED_REDACTORS:
+                del self._closed[next(iter(self._closed))]
         del self._open[trace.id]
         self._size -= trace.size
 
@@ -172,7 +200,9 @@ def _head(kind: str, event: RunEvent, seconds: float = 0) -> Json:
     }
 
 
-def _record_of(event: RunEvent, redactor: Redactor) -> Json:
+def _record_of(event: RunEvent | Judged, redactor: Redactor) -> Json:
+    if isinstance(event, Judged):
+        return event.record | {"reason": redactor.text(event.record["reason"])}
     if isinstance(event, RunStarted):
         asked: Json = redactor.data({"request": event.request, "model": event.model})
         return _head("start", event) | asked

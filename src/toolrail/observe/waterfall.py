@@ -20,12 +20,17 @@ def waterfall(records: list[Json], whole: bool) -> Json:
     calls, turns, starts = kinds["call"], kinds["turn"], kinds["start"]
     ending = kinds["run"][-1] if kinds["run"] else {}
     cited = {s["call_id"] for c in ending.get("citations", ()) for s in c["sources"]}
+    verdicts = defaultdict(list)
+    for verdict in kinds["verdict"]:
+        verdicts[verdict["call_id"]].append(verdict)
+    timed = [each for each in records if each["kind"] != "verdict"] or records  # audits end later
     for call in calls:
         call["cited"] = call["call_id"] in cited
+        call["verdicts"] = verdicts[call["call_id"]]
     return {
         "trace_id": records[0]["trace_id"],
         "at": began,
-        "ms": round(max(each["start_ms"] + each.get("ms", 0) for each in records), 4),
+        "ms": round(max(each["start_ms"] + each.get("ms", 0) for each in timed), 4),
         "session_id": records[0]["session_id"],
         "caller_id": records[0]["caller_id"],
         "request": next((each["request"] for each in starts if each["request"]), None),

@@ -1,0 +1,88 @@
+"""Canaries through contracts, the command line, the gateway and the dashboard."""
+
+import json
+
+from click.testing import CliRunner
+
+from tests.canary.support import offered, release, traffic
+from tests.gateway.dashboard.site import Site, text_of
+from tests.gateway.support import operator_key, serving
+from toolrail import Engine, load
+from toolrail.cli import main
+from toolrail.policies import Canary
+
+
+def test_a_contract_declares_a_canary(tmp_path):
+    path = tmp_path / "price.yaml"
+    path.write_text(
+        "name: price\nversion: 2.0.0\neffect: read\nhandler: os:getcwd\n"
+        "policies: {canary: {share: 0.05, period: 2d, latency: 800ms}}"
+    )
+    (policy,) = load(path)[0].policies
+    assert vars(policy) == vars(Canary(0.05, period=172_800, latency=0.8))
+
+
+def test_the_command_lists_promotes_and_rolls_back(shop, sqlite_url):
+    def toolrail(*words):
+        return CliRunner().invoke(main, ["canary", *words, "--store", sqlite_url])
+
+    with Engine(shop.pair(), sqlite_url) as engine:
+        engine.call_sync("price@1.1.0")
+    assert toolrail().output == toolrail("list").output
+    assert "price@1.1.0  running in 50% of sessions  1 calls" in toolrail().output
+    missing = toolrail("promote", "prize")
+    assert (missing.exit_code, "There are: price@1.1.0" in missing.output) == (1, True)
+    for command, state, version in (
+        ("promote", "promoted", "1.1.0"),
+        ("roll-back", "rolled_back", "1.0.0"),
+    ):
+        assert toolrail(command, "price", "--by", "ops").exit_code == 0
+        (found,) = json.loads(toolrail("--json").output)
+        assert (found["state"], found["decided_by"]) == (state, "ops")
+        assert found["measures"][0] == {
+            "name": "success",
+            "canary": 1,
+            "stable": None,
+            "limit": None,
+            "holds": None,
+        }
+        with Engine(shop.pair(), sqlite_url) as engine:
+            assert offered(engine) == version
+
+
+async def test_the_gateway_lists_what_a_callers_calls_get(shop):
+    async with serving(Engine(shop.pair())) as client:
+        listed = {(await client.get("/v1/tools")).json()["tools"][0]["version"] for _ in range(20)}
+        assert listed == {(await client.post("/v1/tools/price", json={})).json()["value"]}
+
+
+async def test_the_gateway_hides_a_new_tool(shop):
+    async with serving(Engine([shop.version("price", "1", Canary(1e-9))])) as client:
+        for path in ("/v1/tools", "/v1/search?q=price+of+an+item", "/openapi.json"):
+            response = await client.get(path)
+            assert (response.status_code, "of an item" in response.text) == (200, False)
+        for name in ("price", "pricee"):
+            response = await client.post(f"/v1/tools/{name}", json={})
+            assert (response.status_code, "Did you mean" in response.text) == (404, False)
+
+
+async def test_the_dashboard_shows_and_decides(shop, sqlite_url):
+    async with serving(Engine(shop.pair(), sqlite_url)) as client:
+        site, engine = Site(client, None), client.engine
+        await site.sign_in((await operator_key(engine))["Authorization"].removeprefix("Bearer "))
+        await traffic(engine, 21)
+        text = await site.text("canaries")
+        assert "21 calls, against 21 of 1.0.0" in text
+        assert "Promotion waits for: 72 h more, 179 more calls" in text
+        form = (await site.get("canaries")).text
+        fields = {
+            "proof": form.split('name="proof" value="')[1].split('"')[0],
+            "action": "roll-back",
+        }
+        response = await client.post(f"{site.url}canaries", data=fields | {"name": "other"})
+        assert response.status_code == 409
+        response = await client.post(
+            f"{site.url}canaries", data=fields | {"name": "price@1.1.0"}, follow_redirects=True
+        )
+        assert f"Decided by {(await release(engine)).decided_by}" in text_of(response)
+        assert (await release(engine)).state == "rolled_back"
