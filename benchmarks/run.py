@@ -11,6 +11,7 @@ PARTS = {
     "writes": ["writes.py"],
     "crashes": ["-m", "payments.crashes", "--kills", "1000"],
     "races": ["-m", "payments.races"],
+    "canary": ["canary.py"],
     "outages": ["outages.py"],
     "openapi": ["openapi.py"],
     "evals": ["evals.py"],

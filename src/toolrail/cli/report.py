@@ -84,6 +84,9 @@ def _summary(overview: Json) -> Iterator[str]:
     ):
         if totals[group]:
             yield f"{title}: {_listed(totals[group])}"
+    for name, tool in overview["tools"].items():
+        if verdicts := tool["model_labelled_verdicts"]:
+            yield f"Verdicts on {name}, model-labelled: {_listed(verdicts)}"
     if overview["breakers"]:
         yield f"Breakers: {_listed(overview['breakers'])}"
     if runs["runs"]:

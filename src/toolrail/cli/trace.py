@@ -115,6 +115,9 @@ def _about(call: Json) -> Iterator[str]:
         if exception := notice["details"].get("exception"):
             place = "".join(f" at {frame}" for frame in notice["details"]["frames"][-1:])
             yield f"raised {one_line(exception)}{place}"
+    for verdict in call["verdicts"]:
+        found = verdict["finding"]
+        yield one_line(f"{verdict['use']}, {verdict['label']}: {found}. {verdict['reason']}")
     if error := call["error"]:
         yield f"stage: {error['stage']}; at fault: {error['fault']}"
         yield one_line(" ".join(error["message"].split()), 400)

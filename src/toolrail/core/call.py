@@ -115,6 +115,8 @@ class Call:
     """The provider's response ended inside this call."""
     nested: bool = False
     """Its result goes into another call's, which is shaped in its place."""
+    awaits_approval: bool = False
+    """It has come as far as its approval before, in this version of the tool."""
     debug: bool = False
     """The developer wants a notice of every step, whatever it reveals."""
     trace: list[Notice] | None = None

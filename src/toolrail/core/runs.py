@@ -149,5 +149,7 @@ def current(origin: "Origin", request: str | None = None) -> Run | None:
             for oldest in list(runs.values())[: OPEN_RUNS // 10]:
                 oldest.end()
         run = runs[origin.conversation] = Run(origin, declared=False).start(request)
+    elif request:  # the user may have spoken again
+        run.request = request
     origin.run = run
     return run

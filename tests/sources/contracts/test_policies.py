@@ -77,9 +77,12 @@ def test_all_policies_together(save):
           effect: read
           handler: shop:echo
           parameters: {day: {}, place: {}}
+          version: 1.0.0
           cost_per_call: 0.5
           output_schema: {type: object}
           policies:
+            canary: {share: 1, period: 1d}
+            judge: {model: 'openai:small', base_url: 'http://127.0.0.1:9', audit: 0.1}
             retry: true
             breaker: 5
             rate_limit: {calls: 5}
