@@ -6,7 +6,9 @@ _JOINERS = "\u200c\u200d"  # part of ordinary Persian, Indic and emoji text
 
 
 def visible(line: str) -> str:
-    return line if line.isprintable() else "".join(map(_spelled, line))
+    if line.isprintable():
+        return line
+    return line.translate({ord(character): _spelled(character) for character in set(line)})
 
 
 def _spelled(character: str) -> str:

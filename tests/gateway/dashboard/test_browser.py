@@ -95,6 +95,17 @@ async def test_the_keyboard_and_the_theme(site, page):
     assert (await site.engine.approval(site.approval_id)).reason == "Too much"
 
 
+async def test_a_double_click_decides_one_call(site, page):
+    await site.engine.call("refund", {"amount": 7})
+    await sign_in(page, site.url, site.key)
+    session = await page.context.new_cdp_session(page)
+    await session.send("Animation.setPlaybackRate", {"playbackRate": 0})
+    await page.goto(f"{site.url}inbox")
+    await page.get_by_role("button", name="Approve").first.click(force=True)
+    await expect(page.locator(".banner")).to_be_visible()
+    await expect(page.get_by_role("button", name="Approve")).to_have_css("pointer-events", "none")
+
+
 async def test_a_page_left_open_keeps_up_but_no_button_moves(site, page):
     await page.clock.install()
     await sign_in(page, site.url, site.key)

@@ -6,7 +6,9 @@ from click.testing import CliRunner
 
 from tests.gateway.dashboard.site import Desk, Site, text_of
 from tests.gateway.support import TOKEN, bearer, make_key, operator_key, serving
+from tests.gateway.test_issuer import AUDIENCE, AuthorizationServer
 from toolrail.cli import main
+from toolrail.gateway import OPERATOR, Issuer
 from toolrail.gateway.dashboard import logins
 from toolrail.store import keys
 from toolrail.testing import FakeClock
@@ -80,6 +82,17 @@ async def test_a_login_ends_with_its_key_or_its_time(store_url, ending):
             await site.engine._runtime.store.run(*revoking)
         clock.elapsed += 2 if ending == "revoked" else logins.LIFETIME + 1
         assert (await site.get("inbox")).status_code == 401
+
+
+async def test_an_issuers_operator_signs_in_with_a_jwt(server):
+    issuer, desk = AuthorizationServer(server), Desk()
+    async with serving(desk.engine(None), issuer=Issuer(issuer.url, AUDIENCE)) as client:
+        del client.headers["Authorization"]
+        site = Site(client, desk)
+        for scope, status in (("money", 403), (OPERATOR, 303)):
+            token = issuer.token(scope=scope)["Authorization"].split()[1]
+            assert (await site.sign_in(token)).status_code == status
+        assert "made by ann" in await site.text("inbox")
 
 
 async def test_another_site_cannot_decide(site):

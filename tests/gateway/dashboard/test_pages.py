@@ -7,11 +7,12 @@ import pytest
 from tests.gateway.dashboard.site import MARKUP, Desk, Site, text_of
 from tests.gateway.support import operator_key, serving
 from tests.support import said
-from toolrail import Caller
+from toolrail import Caller, Engine, Tool
 from toolrail.gateway import dashboard
 from toolrail.gateway.dashboard import charts
 from toolrail.gateway.dashboard.pages import search, trace
 from toolrail.observe.grounding import NOTE
+from toolrail.policies import Approval
 
 
 class TestOnEachStore:
@@ -93,6 +94,24 @@ async def test_a_trace(site):
     assert re.search(r"Attemptsfailed, [\d.]+ m?s ok", text)
 
 
+async def test_names_from_contracts_and_servers_are_text_too(store):
+    odd = Tool.from_schema(
+        lambda **sent: sent,
+        name="odd",
+        description=MARKUP,
+        parameters={"type": "object", "properties": {MARKUP: {"type": "integer"}}},
+        policies=[Approval(when=lambda args, ctx: args[MARKUP] > 1)],
+    )
+    async with serving(Engine([odd], store)) as client:
+        client.headers.update(await operator_key(client.engine))
+        for value in (1, 2, "x"):
+            await client.engine.call("odd", {MARKUP: value})
+        client.engine.observer.flush()
+        for path in ("", "tool?name=odd", "inbox"):
+            response = await Site(client, None).get(path)
+            assert MARKUP in text_of(response) and "<img src=x" not in response.text
+
+
 async def test_a_long_trace_comes_in_parts(site, monkeypatch):
     monkeypatch.setattr(trace, "STEPS_SHOWN", 4)
     parts = [(await site.get("trace", id=site.trace_id, first=n)).text for n in (0, 4, 8)]
@@ -161,6 +180,13 @@ async def test_an_approver_sees_all_of_a_call_even_what_would_hide_itself(empty_
     text = await empty_site.text("inbox")
     assert str(10**30) in text
     assert "x" * 50_000 + r"\u202e001\u200b\U000e0041" in text
+
+
+async def test_a_heavy_inbox_shows_its_oldest_calls_whole(empty_site):
+    for amount in range(5):
+        await empty_site.engine.call("refund", {"amount": amount, "note": "~" * 600_000})
+    text = await empty_site.text("inbox")
+    assert text.count("~") == 1_200_000 and "3 more appear" in text
 
 
 @pytest.mark.parametrize(

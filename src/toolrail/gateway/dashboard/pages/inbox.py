@@ -14,6 +14,8 @@ from toolrail.store.base import READING
 
 SHOWN = 50
 """Of each kind, the oldest."""
+SHOWN_CHARACTERS = 1_000_000
+"""No item is shortened, but past this no further one of its kind is begun."""
 REASON_CHARACTERS = 1000
 
 
@@ -33,6 +35,7 @@ async def show(visit: Visit) -> dict[str, Any]:
         "kind": kind,
         "last": kind and await _look_up(visit, kind, visit.fields[kind]),
         "most": SHOWN,
+        "most_characters": SHOWN_CHARACTERS,
         "reason_characters": REASON_CHARACTERS,
     }
 
