@@ -100,6 +100,27 @@ def histogram(bins: list[Json]) -> Chart:
     )
 
 
+def estimates(title: str, points: list[tuple[float, Json | None, str]], is_share: bool) -> Chart:
+    """Each point is a time, a `value` between `low` and `high` if there is one, and its text."""
+    top = (
+        1 if is_share else _ceiling(max(each["value"] if each else 0 for _, each, _ in points) or 1)
+    )
+
+    def line(end: str) -> str:
+        found = (each and each[end] for _, each, _ in points)
+        return _path([None if value is None else min(value, top) for value in found], 0, top)
+
+    return Chart(
+        title,
+        "",
+        {"model": "95% interval"},
+        _levels(0, top, "{:.0%}".format if is_share else number),
+        _ticks([when(at, "%b %d") for at, _, _ in points]),
+        [f"{when(at, '%b %d %H:%M')} UTC: {text}" for at, _, text in points],
+        lines=[("model", line("low")), ("model", line("high")), ("accent", line("value"))],
+    )
+
+
 def _ceiling(most: float) -> float:
     """A round number at or above it, whose half is round too."""
     unit = 10.0 ** math.floor(math.log10(most))

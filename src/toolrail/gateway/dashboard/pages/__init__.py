@@ -1,6 +1,6 @@
 """One module for each page, with its template beside it."""
 
-from toolrail.gateway.dashboard.pages import inbox, overview, search, tool, trace
+from toolrail.gateway.dashboard.pages import case, evals, inbox, overview, search, tool, trace
 
 PAGES = (
     overview.PAGE,
@@ -8,5 +8,7 @@ PAGES = (
     trace.PAGE,
     search.PAGE,
     inbox.PAGE,
+    evals.PAGE,
+    case.PAGE,
 )
 """In the order of the menu."""

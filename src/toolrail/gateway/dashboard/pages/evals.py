@@ -5,7 +5,6 @@ from typing import Any
 from toolrail.core.result import Json
 from toolrail.gateway.dashboard import charts
 from toolrail.gateway.dashboard.page import Page, Visit
-from toolrail.gateway.dashboard.rendering import when
 from toolrail.gateway.replies import not_found
 
 RUNS_LISTED = 20
@@ -25,23 +24,9 @@ async def show(visit: Visit) -> dict[str, Any]:
     scores = list(runs[-1]["scores"]) if runs else []
 
     def chart(name: str) -> charts.Chart:
-        points = [run["scores"].get(name) for run in runs]
-        values = [point and point["value"] for point in points]
-        top = 1 if name not in report.MEANS else charts._ceiling(max(v or 0 for v in values) or 1)
-        tips = [
-            f"{when(run['at'], '%b %d %H:%M')} UTC: {report.figure(name, value)}"
-            for run, value in zip(runs, values, strict=True)
-        ]
-        levels = charts._levels(0, top, lambda v: f"{v:g}" if name in report.MEANS else f"{v:.0%}")
-        ticks = charts._ticks([when(run["at"], "%b %d") for run in runs])
-        drawn = charts.Chart(
-            report.LABELS[name], "", {"model": "95% interval"}, levels, ticks, tips
-        )
-        for end in ("low", "high"):
-            ends = [None if not p or p[end] is None else min(p[end], top) for p in points]
-            drawn.lines.append(("model", charts._path(ends, 0, top)))
-        drawn.lines.append(("accent", charts._path(values, 0, top)))
-        return drawn
+        found = [(run["at"], run["scores"].get(name)) for run in runs]
+        points = [(at, each, report.figure(name, each and each["value"])) for at, each in found]
+        return charts.estimates(report.LABELS[name], points, name in report.SHARES)
 
     return {
         "latest": [each[-1] for each in found],
