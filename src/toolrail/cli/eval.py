@@ -21,6 +21,7 @@ from toolrail.core.errors import DefinitionError, StoreError
 from toolrail.engine.engine import Engine
 from toolrail.evals import Report, Suite, evaluate, from_trace, trend
 from toolrail.evals.history import History
+from toolrail.evals.judge import judge
 from toolrail.evals.junit import junit
 from toolrail.store import open_store
 
@@ -51,6 +52,8 @@ def eval() -> None:
 @click.option("--max-tokens", type=click.IntRange(1), help="For each of the model's turns.")
 @click.option("--prices", type=(float, float), metavar="IN OUT", help="For a million tokens.")
 @click.option("--max-rounds", type=click.IntRange(1), default=10, show_default=True)
+@click.option("--judge", "judge_name", metavar="MODEL", help="Have this model rate each call.")
+@click.option("--judge-url", metavar="URL", help="Where the judge's server is.")
 @click.option("--real", metavar="TOOL", multiple=True, help="Run it for real, even if it writes.")
 @click.option("--only", metavar="TEXT", help="Just the cases with this in their name.")
 @click.option("--repeat", type=click.IntRange(1), default=1, help="Play each case this often.")
@@ -65,6 +68,8 @@ def run(
     suite_path: Path,
     sources: tuple[str, ...],
     service_url: str | None,
+    judge_name: str | None,
+    judge_url: str | None,
     only: str | None,
     runs: str,
     fresh: bool,
@@ -75,8 +80,12 @@ def run(
     **options: Any,
 ) -> None:
     """Run a suite. Exits 1 if a case fails or, with a baseline, on a regression."""
+    if judge_url and not judge_name:
+        raise click.UsageError("Name the judge with --judge.")
     with _explained():
-        variant = repr((service_url, [options[key] for key in _OF_THE_MODEL], _edits(sources)))
+        variant = repr(
+            (service_url, judge_name, [options[key] for key in _OF_THE_MODEL], _edits(sources))
+        )
         suite, model = _selected(Suite.load(suite_path), only), _model(options)
         history = History(runs, suite.name, model.name if model else None)
         before = history.latest() if baseline == LAST else baseline and Report.load(baseline)
@@ -88,6 +97,8 @@ def run(
         options |= {"runs": None if only else runs, "variant": variant}
         with logging_to(logging.StreamHandler(), logging.WARNING), redirect_stdout(sys.stderr):
             engine = merge_sources(sources, service_url, _leave_production_alone)[0]
+            if judge_name:
+                options["scorers"] = judge(models.connect(judge_name, judge_url), engine)
             report = asyncio.run(_play(suite, engine, model, **options))
         changes = report.changes(before) if before else None
         if only and changes:

@@ -20,6 +20,8 @@ class Made:
     """Counted from 1."""
     by_model: bool = True
     """False for `find_tools`, a plan itself (its steps count), and a call that a policy made."""
+    private: tuple[Any, ...] = ()
+    """The values in its arguments that came from private entries."""
 
 
 @dataclass(slots=True)

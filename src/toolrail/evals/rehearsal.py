@@ -11,7 +11,17 @@ from toolrail.core.tool import Tool
 from toolrail.engine.engine import Engine
 from toolrail.evals.cases import RecordedResult
 from toolrail.evals.take import UNDO, Witness, take
-from toolrail.policies import Breaker, Budget, Cache, Check, Fallback, Once, RateLimit
+from toolrail.policies import (
+    Breaker,
+    Budget,
+    Cache,
+    Canary,
+    Check,
+    Fallback,
+    Judge,
+    Once,
+    RateLimit,
+)
 from toolrail.policies.base import BuiltIn, Host, Stage
 from toolrail.policies.dry_run import StandIn
 
@@ -46,7 +56,9 @@ def rehearsal_of(engine: Engine, only: Collection[str] | None, real: Collection[
 
 def _apart(policy: object) -> object:
     """The policy without any memory that spans sessions, or None if that is all it has."""
-    if isinstance(policy, Cache | Breaker | RateLimit):
+    if isinstance(policy, Cache | Breaker | RateLimit | Canary):
+        return None
+    if isinstance(policy, Judge):  # which would ask a live model, even offline
         return None
     if isinstance(policy, Fallback) and policy.to is None:
         return None

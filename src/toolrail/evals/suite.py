@@ -129,6 +129,6 @@ def _read(kind: type[Part], data: Any, place: Place) -> Part:
     elif error["type"] == "model_type":
         problem = "expected a mapping of keys to values"
     path = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in keys)
-    name = f"case {data['name']!r}" if isinstance(data, dict) and "name" in data else ""
+    name = f"case {data['name']!r}" if isinstance(data, dict) and data.get("name") else ""
     parts = filter(None, [place(keys), name, path.lstrip("."), problem])
     raise DefinitionError(": ".join(parts) + ("" if problem.endswith("?") else "."))

@@ -67,7 +67,8 @@ class Take:
                 arguments = result.arguments
                 if arguments is None:
                     arguments = _as_sent(call, limits)
-                yield Made(result.name, arguments, result, round, by_model and not is_means)
+                is_own, private = by_model and not is_means, tuple(v for _, v in call.secrets)
+                yield Made(result.name, arguments, result, round, is_own, private)
                 yield from below(round, call.id, by_model and is_plan)
 
         return [made for round in range(self.round) for made in below(round + 1, None, True)]
