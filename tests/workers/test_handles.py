@@ -6,6 +6,7 @@ import pytest
 
 from tests.support import code, codes, said, until
 from toolrail import Caller, Context, DefinitionError, Engine, check_job, run_plan, tool
+from toolrail.core.errors import OperatorError
 from toolrail.policies import Handle, Shape
 
 ANN = Caller("ann")
@@ -71,6 +72,21 @@ async def test_the_work_outlives_the_engine_that_began_it(crew, effect):
     assert code(await check(second, handle, wait=0)) == "timeout"
     slow.go.set()
     assert ((await check(second, handle)).content, slow.runs) == ('{"url":"film.mp4"}', 1)
+
+
+async def test_a_reply_that_nobody_has_collected_cannot_be_settled_as_no_effect(crew):
+    slow = Slow("write")
+    first = await crew.both(*slow.tools)
+    await slow.begin(first)
+    await first.aclose()
+    slow.go.set()
+    ledger = crew.engine(*slow.tools).ledger
+    while not (listed := await ledger.unknown()):
+        await asyncio.sleep(0)
+    with pytest.raises(OperatorError):
+        await ledger.settle(listed[0].id, took_effect=False, by="ann")
+    await ledger.recover()
+    assert (await ledger.unknown(), slow.runs) == ([], 1)
 
 
 @pytest.mark.parametrize("first_is_gone", [False, True])

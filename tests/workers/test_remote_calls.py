@@ -1,9 +1,11 @@
 """A call that runs on a worker ends as it would have here."""
 
 import asyncio
+import gc
 import subprocess
 import sys
 import threading
+import weakref
 from datetime import date
 from decimal import Decimal
 from typing import Annotated
@@ -65,6 +67,7 @@ async def test_the_caller_key_and_trace_go_out_and_what_the_tool_reports_comes_b
 async def test_every_ending_has_the_code_that_it_has_locally(crew, effect):
     endings = {
         "own": ToolError("No such order.", "Ask the user."),
+        "broken text": ToolError("\ud83d"),
         "bug": KeyError("hunter2"),
         "outage": ConnectionError("hunter2"),
         "exit": SystemExit(3),
@@ -226,6 +229,32 @@ async def test_while_temporal_is_out_of_reach_a_write_is_refused_and_leaves_no_c
     cut_off = crew.engine(pay, temporal=f"temporal://127.0.0.1:{free_port()}")
     assert code(await cut_off.call("pay", key="k")) == "unavailable"
     assert (await (await crew.both(pay)).call("pay", key="k")).value == "paid"
+
+
+async def test_a_tools_spans_go_below_the_callers(crew):
+    from opentelemetry import trace
+
+    @remote()
+    def span() -> str:
+        return f"{trace.get_current_span().get_span_context().trace_id:x}"
+
+    engine, parent = await crew.both(span), trace.SpanContext(0xABC, 1, is_remote=False)
+    with trace.use_span(trace.NonRecordingSpan(parent)):
+        assert (await engine.call("span")).value == "abc"
+
+
+async def test_a_call_that_failed_is_not_kept_alive(crew):
+    calls = weakref.WeakSet()
+
+    async def note(call, proceed):
+        calls.add(call)
+        return await proceed(call)
+
+    unserved = remote(name="idle", timeout=0.05, policies=[note, Retry(attempts=1)])(lambda: 1)
+    engine = crew.engine(unserved)
+    assert code(await engine.call("idle")) == "timeout"
+    await engine.aclose()
+    await until(lambda: gc.collect() >= 0 and not calls)
 
 
 async def test_local_runs_the_same_tools_here(monkeypatch):

@@ -65,6 +65,7 @@ async def test_a_write_that_is_delivered_again_or_altered_does_not_run(crew, dur
         ({"claim": None}, "has no claim"),
         ({"claim": ["no", "such"]}, "not in the worker's ledger"),
         ({"version": "2.0.0"}, "has no tool"),
+        ({"caller": ["", [], None, None]}, "cannot be read"),
         ({"seconds": -1}, "cannot be read"),
     ]
     for change, reason in changes:

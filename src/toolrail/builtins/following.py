@@ -50,7 +50,7 @@ class Job:
             await runtime.clock.sleep(LOOK_SECONDS)
             notes = await self._update({}) or notes
         shape = cast(Policy, DEFAULT_SHAPE.attach(maker, runtime))
-        shaped = await shape(first, lambda _: _now(cast(Result, result)))
+        shaped = await shape(first, lambda _: _now(result))
         return shaped.replace(name=call.tool.name, arguments_json=call.arguments_json)
 
     async def _of_write(self, first: Call, notes: dict[str, Any], end: float) -> Result | None:
@@ -90,7 +90,7 @@ class Job:
                 outcome = await runner.collect(first, notes["activity"])
             first.arguments = runtime.parameters(first.tool).check(first.raw)[0]
             saved = await self._update(ending(first, await collector.result(first, outcome)))
-            return saved and await self._of_read(first, saved, end)
+            return await self._of_read(first, saved, end) if saved else None
         return None
 
     async def _cancel(self, first: Call, notes: dict[str, Any]) -> dict[str, Any]:

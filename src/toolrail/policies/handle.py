@@ -117,8 +117,15 @@ class _Handing:
                         return
         finally:
             await stop([work])
-        if work.exception() is None and call.entry_id is None:  # the ledger has the others
-            saving = (handles.update, handle, owner, ending(call, work.result()), host.clock.now())
+        if error := work.exception():
+            reference = faults.report(f"A policy of {call.tool.name} raised", error)
+            result = call.fail(
+                "failed", f"{call.name} met an internal error (reference {reference})."
+            )
+        else:
+            result = work.result()
+        if call.entry_id is None:  # the ledger has the others
+            saving = (handles.update, handle, owner, ending(call, result), host.clock.now())
             await host.owed.ensure(handle, False, *saving)
 
 

@@ -90,7 +90,8 @@ def seen(tx: Transaction, entry: Entry, now: float) -> Entry:
     view.state = state_of(tx, entry, now)
     view.in_flight = (entry.in_flight or entry.state == "running") and tx.is_alive(entry.holder)
     if entry.job is not None:
-        view.in_flight = _is_with_worker(tx, entry)  # one that takes it later will be refused
+        # A worker that comes for it later will be refused.
+        view.in_flight = entry.job.get("took_effect", False) or _is_with_worker(tx, entry)
     return view
 
 

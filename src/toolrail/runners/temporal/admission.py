@@ -2,12 +2,15 @@
 
 from typing import Any
 
+from toolrail.arguments import Parameters
 from toolrail.core.call import Call, Origin, Services
 from toolrail.core.caller import Caller
-from toolrail.core.errors import Refusal
+from toolrail.core.errors import DefinitionError, Refusal
 from toolrail.core.runs import Run
 from toolrail.core.tool import Tool
-from toolrail.runners.temporal.wire import Request
+from toolrail.runners.base import RunnerHost
+from toolrail.runners.temporal import parcels
+from toolrail.runners.temporal.wire import Envelope, Request
 
 
 class Declined(Exception):
@@ -27,15 +30,27 @@ class _WithoutDeps(Origin):
     def deps(self, _: Any) -> None: ...
 
 
-def admit(request: Request, tool: Tool[..., Any], check: Any, services: Services) -> Call:
+async def read_request(payload: Any, host: RunnerHost) -> Request:
+    try:
+        return Request.read(await parcels.unwrap(Envelope.model_validate(payload), host))
+    except (ValueError, RecursionError) as error:
+        raise Declined(f"The request cannot be read: {error!s:.1000}") from None
+
+
+def admit(
+    request: Request, tool: Tool[..., Any], parameters: Parameters, services: Services
+) -> Call:
     """The call that the request describes, with its arguments validated again."""
-    caller = request.caller and Caller(*request.caller)
+    try:
+        caller = request.caller and Caller(*request.caller)
+    except DefinitionError as error:
+        raise Declined(f"The caller cannot be read: {error!s:.1000}") from None
     origin = (_WithoutDeps if request.has_deps else Origin)(services, caller, request.session_id)
     if not tool.scopes <= origin.scopes:
         raise Declined(f"The caller lacks a scope of {tool.name}.")
     call = Call(request.call_id, tool.name, tool, request.arguments, origin)
     try:
-        call.arguments, call.arguments_json, _ = check(request.arguments)
+        call.arguments, call.arguments_json, _ = parameters.check(request.arguments)
     except Refusal as refusal:
         fields = ", ".join(refusal.fields)[:500]  # and not its message, which may quote them
         raise Declined(

@@ -29,6 +29,11 @@ class Outgoing:
         self.has_handle = False
         """Its work goes on when this engine stops waiting for it."""
 
+    def forget(self, task: asyncio.Future[Any]) -> None:
+        """A task's exception refers to the call, which would then never be collected."""
+        if self.task is task:
+            self.task = None
+
 
 _calls: WeakKeyDictionary[Call, Outgoing] = WeakKeyDictionary()
 

@@ -98,6 +98,7 @@ class TemporalRunner:
         sent = outgoing(call)
         sent.activity = f"{sent.job}-{call.attempts}"
         sent.task = job = spawn(self._run(call, sent.activity, *self._prepared.pop(call)))
+        job.add_done_callback(sent.forget)
         return job
 
     async def collect(self, call: Call, activity: str) -> Outcome:
@@ -115,7 +116,7 @@ class TemporalRunner:
             await handle.cancel(rpc_timeout=RPC_TIME)
 
     def _request(self, call: Call) -> Request:
-        tool, sent, ctx, caller = self._tool, outgoing(call), Context(call), call.caller
+        tool, sent, ctx, who = self._tool, outgoing(call), Context(call), call.caller
         trace: dict[str, str] = {}
         if "opentelemetry.trace" in sys.modules:
             from opentelemetry import propagate
@@ -128,7 +129,7 @@ class TemporalRunner:
             or arguments_text(call, self._host.parameters(tool), self._may_be_edited),
             seconds=tool.timeout,
             call_id=call.id,
-            caller=caller and (caller.id, sorted(caller.scopes), caller.timezone, caller.locale),
+            caller=(who.id, sorted(who.scopes), who.timezone, who.locale) if who else None,
             session_id=ctx.session_id,
             idempotency_key=ctx.idempotency_key,
             transaction_id=ctx.transaction_id,

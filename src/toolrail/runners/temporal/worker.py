@@ -6,7 +6,7 @@ Policies are the engine's business, and have been applied by the time that a cal
 import asyncio
 import logging
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import timedelta
 from typing import Any, Protocol
@@ -22,7 +22,7 @@ from toolrail.runners import local_runner
 from toolrail.runners.base import Job, RunnerHost
 from toolrail.runners.temporal import parcels
 from toolrail.runners.temporal.address import Address
-from toolrail.runners.temporal.admission import Declined, admit
+from toolrail.runners.temporal.admission import Declined, admit, read_request
 from toolrail.runners.temporal.wire import ACTIVITY, Envelope, Progress, Reply, Request
 from toolrail.store import jobs
 from toolrail.store.ledger import Terms, digest
@@ -40,7 +40,7 @@ class Host(RunnerHost, Services, Protocol):
     def owed(self) -> Owed: ...
 
     @property
-    def terms(self) -> Any: ...
+    def terms(self) -> Callable[[], Terms]: ...
 
     async def lend_resources(self, call: Call) -> None: ...
 
@@ -102,14 +102,12 @@ class Workshop:
         beating = spawn(pulse.keep_up())
         try:
             try:
-                request = Request.read(await parcels.unwrap(Envelope.model_validate(payload), host))
+                request = await read_request(payload, host)
                 reply = await self._run(request, pulse)
             except Declined as declined:
                 return _refusal(str(declined), declined.transient)
             except StoreError as error:
                 return _refusal(f"The worker's store failed: {error}", True)
-            except (ValueError, RecursionError) as error:
-                return _refusal(f"The request cannot be read: {error!s:.1000}", False)
             life = host.limits.kept_value_life
             try:
                 return await parcels.wrap(
@@ -126,7 +124,7 @@ class Workshop:
             version = f" of version {request.version:.100}" if request.version else ""
             raise Declined(f"The worker has no tool {request.tool!r:.100}{version}.", True)
         tool, runner = found
-        call = admit(request, tool, host.parameters(tool).check, host)
+        call = admit(request, tool, host.parameters(tool), host)
         call.origin.on_progress = pulse.report
         pulse.is_private = request.is_private
         queued = (info.started_time - info.scheduled_time).total_seconds()  # by one clock
@@ -165,7 +163,7 @@ class Workshop:
             if tool.writes and (request.has_store or self._needs_claims):
                 raise Declined("The write has no claim. Give engines and workers the same store.")
             return None
-        terms: Terms = host.terms()
+        terms = host.terms()
         taking = jobs.Taking(
             call.origin.conversation,
             *request.claim,
@@ -202,7 +200,8 @@ class Workshop:
             reply = Reply(kind="stopped", content="The tool was stopped before it had ended.")
         else:
             reply = Reply.of((value, error), host.clock.now())
-        reply.cost, reply.confidence, reply.progress = call.cost, call.confidence, pulse.latest
+        reply.cost, reply.progress = call.cost, pulse.latest
+        reply.confidence = _finite(call.confidence)
         reply.remembered = [entry[:5] for entry in call.remembered]
         if taken is not None:  # for whoever resumes, should the engine be gone
             answering = (jobs.answer, taken, reply.text(), reply.kind in ("value", "unfit"))
