@@ -57,6 +57,37 @@ async def test_an_error_gives_its_line_and_the_writes_so_far(engine):
     assert "line 2" in (await engine.call(*program("x = 1\ndef (:"))).content
 
 
+@pytest.mark.parametrize("awaited", ["broken()", "asyncio.gather(echo(), broken())"])
+async def test_a_failed_call_gives_the_line_that_awaited_it(engine, awaited):
+    text = f"import asyncio\nnote = '{'é' * 40}'\nawait {awaited}\nx = 1\ny = 2"
+    assert "at line 3." in (await engine.call(*program(text))).content
+
+
+async def test_code_can_sleep_within_its_limit(engine):
+    text = (
+        "import asyncio\nawait asyncio.sleep(0)\nawait asyncio.gather(asyncio.sleep(0, 1), echo(2))"
+    )
+    assert (await engine.call(*program(text))).value == [1, 2]
+    assert code(await engine.call(*program("import time\ntime.sleep(11)"))) == "timeout"
+
+
+async def test_endless_printing_and_a_cancelled_sleep_do_not_wait_for_the_time_limit(shop):
+    async with shop.engine(limits=Limits(code_seconds=3600, code_output=10_000)) as engine:
+        text = "while True:\n    try:\n        print('x')\n    except BaseException:\n        pass"
+        assert "printed over 10,000" in (await engine.call(*program(text))).content
+        text = "import time\nawait echo()\ntime.sleep(3000)"
+        running = asyncio.create_task(engine.call(*program(text)))
+        await until(lambda: shop.log)
+        await cancel(running)
+        assert (await engine.call(*program("1 + 1"))).value == 2
+
+
+async def test_the_arguments_of_all_its_calls_are_bounded_together(shop):
+    text = "import asyncio\nawait asyncio.gather(*[echo('x' * 1000) for _ in range(50)])"
+    async with shop.engine(limits=Limits(turn_bytes=10_000)) as engine:
+        assert (code(await engine.call(*program(text))), shop.log) == ("too_large", [])
+
+
 async def test_an_unknown_outcome_is_told_even_if_the_code_swallows_it(engine):
     result = await engine.call(
         *program("try:\n    await pay(order='lost')\nexcept Exception:\n    pass")
@@ -65,8 +96,12 @@ async def test_an_unknown_outcome_is_told_even_if_the_code_swallows_it(engine):
     assert 'may have happened: pay({"order":"lost"})' in result.notes[0]
 
 
-async def test_a_call_that_is_not_awaited_does_not_run(engine, shop):
-    result = await engine.call(*program("pay(order='A')\n1"))
+@pytest.mark.parametrize(
+    "text",
+    ["pay(order='A')\n1", "paying = pay(order='A')\nif await echo(False):\n    await paying"],
+)
+async def test_a_call_that_is_not_awaited_does_not_run(engine, shop, text):
+    result = await engine.call(*program(text))
     assert (code(result), shop.paid) == ("failed", [])
     assert "did not await pay" in result.content
 

@@ -344,3 +344,18 @@ async def test_a_plan_reads_the_entries_of_its_turn_and_leaves_its_own(shop):
 def test_mistakes(make):
     with pytest.raises(DefinitionError):
         make()
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        plan(step("token", "token"), step("pay", "pay", order="{step_token}")),
+        ("run_code", {"code": "await pay(order=await token())"}),
+    ],
+)
+async def test_the_stand_in_for_a_private_result_is_never_an_argument(shop, call):
+    token = tool(lambda: TOKEN, name="token", effect="read", policies=[Remember("t", private=True)])
+    async with shop.engine(None, token) as engine:
+        result = await in_turn(engine.session(), call)
+    assert "a result that is private" in result.content
+    assert shop.paid == []

@@ -304,3 +304,19 @@ def test_it_works_from_sync_code_and_exports_in_every_dialect():
     assert outcome(engine.call_sync(*plan(*steps))) == {"a": 2, "b": 3}
     for dialect in ("openai-chat", "openai-responses", "anthropic", "gemini"):
         assert "for_each" in str(engine.schemas(dialect))
+
+
+async def test_references_cannot_multiply_a_value_past_the_size_of_a_turn(shop):
+    steps = step("big", "echo", value="x" * 1000), step("fan", "echo", [0] * 50, value="{step_big}")
+    result = await shop.engine(limits=Limits(turn_bytes=10_000)).call(*plan(*steps))
+    assert (outcome(result)["fan"], len(shop.log)) == ("too_large", 10)
+
+
+async def test_the_record_joins_the_calls_of_a_fan_out_to_the_step_that_used_them(shop, sqlite_url):
+    steps = step("fan", "echo", [1, 2], value="{item}"), step("sum", "echo", value="{step_fan}")
+    async with shop.engine(sqlite_url) as engine:
+        id = (await engine.call(*plan(*steps))).call_id
+    edges = [e for e in engine.records.trace(id)["edges"] if e["kind"] == "input"]
+    assert [(edge["from"], edge["to"]) for edge in edges] == [
+        (f"{id}.step_fan.{n}", f"{id}.step_sum") for n in range(2)
+    ]

@@ -194,3 +194,22 @@ async def test_a_killed_plan_resumes_in_another_process(shop, durable_url):
         turn = await engine.session("s").resume()
     assert outcome(turn.results[0])["first"] == "paid 1 for A"
     assert shop.paid == ["B"]
+
+
+@pytest.mark.parametrize("again", ["handed in", "resumed"])
+async def test_an_entry_that_has_changed_repeats_no_write(shop, store_url, again):
+    orders = [{"id": "A", "amount": 1}, {"id": "B", "amount": 500 if again == "resumed" else 1}]
+    paying = step("pay", "pay", "{ctx_orders}", order="{item.id}", amount="{item.amount}")
+    response = said(plan(step("fee", "pay", ["F"], order="{item}", amount="{ctx_fee}"), paying))
+    async with shop.engine(store_url) as engine:
+        session = engine.session()
+        await session.remember("fee", 2)
+        await session.remember("orders", orders)
+        turn = await session.respond(response)
+        await session.remember("fee", 3)
+        await session.remember("orders", [{"id": "A", "amount": 7}])
+        for pending in turn.pending:
+            await engine.approve(pending.id, by="ann")
+        turn = await (session.resume() if turn.pending else session.respond(response))
+    assert shop.paid == ["F", "A", "B"]
+    assert outcome(turn.results[0])["fee"] == ["paid 2 for F"]

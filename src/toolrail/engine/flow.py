@@ -1,7 +1,7 @@
 """Calls that depend on each other or on the session's entries, in a turn or inside another call."""
 
 from collections.abc import Collection, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from toolrail.core import faults
 from toolrail.core.call import Call, Origin, TurnState
@@ -16,7 +16,17 @@ from toolrail.results.masks import with_private
 from toolrail.results.references import Reference, Template, exact, follow
 from toolrail.store.entries import OUTPUT, Found
 
+if TYPE_CHECKING:
+    from toolrail.engine.progress import Progress
+
 NAMES_LISTED = 10
+PRIVATE_RESULT = 'a result that is private. Pass that on by its entry, as in "{ctx_name}".'
+
+
+class Held(NamedTuple):
+    text: str
+    private: bool
+    maker: str | None
 
 
 class Entries:
@@ -29,6 +39,8 @@ class Entries:
         self._stored = Found(False, [], {})
         self._outage: str | None = None
         self._parsed: dict[str, Any] = {}
+        self.progress: Progress | None = None
+        """Keeps what each step has read, so that a plan that runs again makes the same writes."""
 
     async def load(self, names: Collection[str]) -> None:
         if names and self._origin.session_id is not None:
@@ -40,17 +52,14 @@ class Entries:
 
     def value(self, reference: Reference, call: Call, order: Order) -> Any:
         """Raises Refusal."""
-        name = reference.name
-        listed = next((entry for entry in self._stored.listed if entry.name == name), None)
-        if recent := self._published.current(name, order):
-            text, private, maker = recent.entry.text, recent.entry.private, recent.call_id
-        elif self._outage:
-            reason = f"{reference.text:.200} cannot be read just now (reference {self._outage})."
-            raise Refusal("unavailable", f"{reason} Try it later.")
-        elif listed and name in self._stored.texts and listed.expires_at > self._now():
-            text, private, maker = self._stored.texts[name], listed.private, listed.call_id
+        if self.progress is None:
+            held = self._find(reference, order)
         else:
+            label = f"{order[-1]}/{reference.name}"
+            held = self.progress.pinned(label, lambda: self._find(reference, order))
+        if held is None:
             return self._missing(reference, order)
+        text, private, maker = held
         if text not in self._parsed:
             self._parsed[text] = exact(text)
         value = part(self._parsed[text], reference, quiet=private)
@@ -59,6 +68,18 @@ class Entries:
         if maker and maker not in call.inputs:
             call.inputs += (maker,)
         return value
+
+    def _find(self, reference: Reference, order: Order) -> Held | None:
+        name = reference.name
+        if recent := self._published.current(name, order):
+            return Held(recent.entry.text, recent.entry.private, recent.call_id)
+        if self._outage:
+            reason = f"{reference.text:.200} cannot be read just now (reference {self._outage})."
+            raise Refusal("unavailable", f"{reason} Try it later.")
+        listed = next((entry for entry in self._stored.listed if entry.name == name), None)
+        if listed and name in self._stored.texts and listed.expires_at > self._now():
+            return Held(self._stored.texts[name], listed.private, listed.call_id)
+        return None
 
     def require(self, reference: Reference, order: Order) -> None:
         """Raises Refusal if there is no such entry, and the reference is not just text."""
@@ -96,19 +117,22 @@ def part(value: Any, reference: Reference, quiet: bool = False) -> Any:
 class Dependent(Job):
     """A call, and the others that it waits for."""
 
-    required: Sequence["Dependent"] = ()
-    """If one of these fails, it does not run."""
-    preferred: Sequence["Dependent"] = ()
-    """These may make an entry that it reads."""
-    reads_entries = False
-    template: Template | None = None
-
     def __init__(self, route: Route | NoRoute, place: int) -> None:
         self.route = route
         self.place = place
         self.ordered = route.ordered
         self.steppable = route.steppable
-        self.result = None
+        self.result = self.unlocks = None
+        self.needs = ()
+        self.waiting = 0
+        self.required: Sequence[Dependent] = ()
+        """If one of these fails, it does not run."""
+        self.preferred: Sequence[Dependent] = ()
+        """These may make an entry that it reads."""
+        self.reads_entries = False
+        self.template: Template | None = None
+        self.call_ids: tuple[str, ...] = ()
+        """The calls that its result was made of, if it is not itself one."""
 
     @property
     def label(self) -> str:
@@ -117,13 +141,13 @@ class Dependent(Job):
         )
 
     def unmet(self, call: Call) -> Result | None:
-        inputs = []
+        inputs: list[str] = []
         for required in self.required:
             if (result := required.result) is not None:
                 if result.error is not None:
                     reason = f"it depends on {required.label}, which ended as {result.error.code}."
                     return call.refuse("dependency_failed", reason)
-                inputs.append(result.call_id)
+                inputs += required.call_ids or (result.call_id,)
         call.inputs = tuple(inputs)
         return None
 

@@ -6,6 +6,7 @@ from typing import TypeVar
 
 from toolrail.engine.flow import Dependent
 from toolrail.engine.relations import Relations
+from toolrail.policies.pairing import Pairing, Traits, traits_of
 
 D = TypeVar("D", bound=Dependent)
 
@@ -49,27 +50,18 @@ def arrange(jobs: list[D], relations: Relations, keeps_write_order: bool) -> lis
 
 def _link_declared(jobs: Sequence[Dependent], relations: Relations) -> None:
     """Pair each call with the calls that it comes after and shares the most values with."""
-    from toolrail.policies.source import likeness, traits_of
-
-    by_tool: dict[str, list[Dependent]] = {}
+    pairings = {name: Pairing[Dependent]() for names in relations.after.values() for name in names}
     for job in jobs:
-        by_tool.setdefault(job.route.tool.name, []).append(job)
-    related = {name for names in relations.after.values() for name in names}
-    related.update(tool.name for tool in relations.after)
-    traits = {
-        job: traits_of(job.template.literals() if job.template else {})
-        for name in related
-        for job in by_tool.get(name, ())
-    }
+        if (pairing := pairings.get(job.route.tool.name)) is not None:
+            pairing.add(job, _traits(job))
     for job in jobs:
         for name in relations.after.get(job.route.tool, ()):
-            scores = {
-                other: likeness(traits[job], traits[other]) for other in by_tool.get(name, ())
-            }
-            most = max((score or 0 for score in scores.values()), default=0)
-            job.required = [*job.required] + [
-                other for other, score in scores.items() if score == most
-            ]
+            paired = pairings[name].closest(_traits(job))[0]
+            job.required = [*job.required, *sorted(paired, key=lambda other: other.place)]
+
+
+def _traits(job: Dependent) -> Traits:
+    return traits_of(job.template.literals() if job.template else {})
 
 
 def _sorted(jobs: list[D], keeps_write_order: bool) -> list[D]:

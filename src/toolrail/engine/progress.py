@@ -1,12 +1,14 @@
 """What a plan or a program has done so far, so that running it again repeats no write."""
 
 import os
+from collections.abc import Callable
 from typing import Any, cast
 
 from toolrail.core import faults
 from toolrail.core.call import Call
 from toolrail.core.errors import Code, Refusal, StoreError
 from toolrail.core.result import Result
+from toolrail.engine.flow import Held
 from toolrail.engine.gate import Gate
 from toolrail.engine.inner import Inner
 from toolrail.policies import ledger_answers
@@ -38,6 +40,7 @@ class Progress:
         self._unsaved: dict[str, Any] = {BEGUN: True}
         self._characters = 0
         self._is_overtaken = False
+        self._text_labels: dict[str, str] = {}
 
     async def begin(self) -> None:
         """Raises Refusal if its key has been used for something else."""
@@ -78,6 +81,26 @@ class Progress:
         self.put(
             label, [error and error.code, text, list(result.notes), result.degraded], len(text)
         )
+
+    def pinned(self, label: str, find: Callable[[], Held | None]) -> Held | None:
+        """An entry as a step first found it. Each text is saved once, however many read it."""
+        label = f"/entry/{label}"
+        if label not in self.saved:
+            held = find()
+            self._keep(label, held and [self._text_label(held.text), *held[1:]], len(label))
+        saved = self.saved[label]
+        return Held(self.saved[saved[0]], *saved[1:]) if saved else None
+
+    def _text_label(self, text: str) -> str:
+        if text not in self._text_labels:
+            label = self._text_labels[text] = f"/text/{ledger.digest(text.encode())}"
+            if label not in self.saved:
+                self._keep(label, text, len(text))
+        return self._text_labels[text]
+
+    def _keep(self, label: str, data: Any, characters: int) -> None:
+        self.saved[label] = data
+        self.put(label, data, characters)
 
     def put(self, label: str, data: Any, characters: int) -> None:
         self._unsaved[label] = data

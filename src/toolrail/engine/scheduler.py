@@ -30,10 +30,10 @@ class Job:
 
     ordered: bool
     steppable: bool
-    needs: Sequence["Job"] = ()
+    needs: Sequence["Job"]
     result: Result | None
-    unlocks: list["Job"] | None = None
-    waiting = 0
+    unlocks: list["Job"] | None
+    waiting: int
 
     async def run(self, _: object = None) -> Result:
         """It also sets `result`."""

@@ -1,6 +1,8 @@
 """The entries that a turn's calls have published, on their way to the session's state."""
 
+from bisect import bisect_left, insort
 from collections.abc import Iterable
+from operator import attrgetter
 from typing import NamedTuple, Self
 
 from toolrail.core import faults
@@ -21,6 +23,8 @@ KEYS_PREVIEWED = 10
 WAIT_SECONDS = 1.0
 MOST_OWED = 1000
 
+_order = attrgetter("order")
+
 
 class Publication(NamedTuple):
     order: Order
@@ -36,6 +40,8 @@ class Published:
         self.orders: dict[Call, Order] = {}
         """For calls that make others, where that is not their position."""
         self._unsaved: dict[str, None] = {}
+        self._by_tool: dict[str, dict[str | None, list[Publication]]] = {}
+        """For each name, each tool's in order."""
 
     @classmethod
     def of(cls, turn: TurnState) -> Self:
@@ -55,8 +61,11 @@ class Published:
                 self.put(Publication(order, entry, call.tool.name, call.id, confidence))
 
     def put(self, publication: Publication) -> None:
-        self.by_name.setdefault(publication.entry.name, []).append(publication)
-        self._unsaved[publication.entry.name] = None
+        name = publication.entry.name
+        self.by_name.setdefault(name, []).append(publication)
+        own = self._by_tool.setdefault(name, {}).setdefault(publication.tool, [])
+        insort(own, publication, key=_order)
+        self._unsaved[name] = None
 
     def current(self, name: str, before: Order | None = None) -> Publication | None:
         return max(self._rivals(name, before), key=_rank, default=None)
@@ -100,12 +109,16 @@ class Published:
                 kept += self.by_name[name][-entries.ENTRIES_KEPT :]
             elif origin.session_id is not None:
                 kept.append(max(self._rivals(name, None), key=_rank))
-        return sorted(kept, key=lambda each: each.order)
+        return sorted(kept, key=_order)
 
     def _rivals(self, name: str, before: Order | None) -> list[Publication]:
         """Each tool's last word."""
-        in_order = sorted(self.by_name.get(name, ()), key=lambda each: each.order)
-        return list({p.tool: p for p in in_order if before is None or p.order < before}.values())
+        last = [
+            own[end - 1]
+            for own in self._by_tool.get(name, {}).values()
+            if (end := len(own) if before is None else bisect_left(own, before, key=_order))
+        ]
+        return sorted(last, key=_order)
 
     def _listed(self, publication: Publication, host: Host) -> Listed:
         _, entry, tool, call_id, _ = publication

@@ -31,7 +31,7 @@ from toolrail.results.media import (
 from toolrail.results.summary import fill_template
 
 EARLIER = "\nThe earlier call's result: "
-WITHHELD_TEXT = '"It succeeded. The result is private."'
+WITHHELD_WORDS = "It succeeded. The result is private."
 SUMMARY_SECONDS = 30.0
 MAX_ATTACHMENTS = 100
 """Any more would push a session's other kept values out."""
@@ -62,7 +62,7 @@ class Shaper:
         if result.error is not None:
             return await self._shape_failure(call, result, result.error, room)
         if self._is_withheld:
-            return result.replace(content=WITHHELD_TEXT, images=())
+            return result.replace(content=dump(WITHHELD_WORDS), images=())
         whole = _Text(result.content)
         if hidden := self._hidden + self._hidden_by_maker(call, result):
             paths.remove(whole.data, hidden)

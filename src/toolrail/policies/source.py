@@ -6,24 +6,20 @@ from typing import Any
 
 from toolrail.arguments import parsing
 from toolrail.core import faults
-from toolrail.core.call import Call, Handler, Policy
+from toolrail.core.call import Call, Handler, Policy, TurnState
 from toolrail.core.errors import DefinitionError, Refusal, StoreError
 from toolrail.core.remembered import Remembered, offer
 from toolrail.core.result import Json, Result
 from toolrail.core.tool import Tool
 from toolrail.policies.base import BuiltIn, Host, Stage
 from toolrail.policies.fitting import unknown_name
-from toolrail.policies.published import Published, look_up
+from toolrail.policies.pairing import Pairing, Traits, traits_of
+from toolrail.policies.published import Publication, Published, look_up
 from toolrail.policies.remember import checked_path, part_of
 from toolrail.results.data import dump
 from toolrail.results.masks import with_private
 from toolrail.results.references import Path, exact
 from toolrail.store import entries
-from toolrail.store.ledger import digest
-
-Traits = dict[str, str]
-"""A call's arguments, in a form that is quick to compare."""
-LONGEST_TRAIT = 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,18 +93,6 @@ class After(BuiltIn):
                 raise DefinitionError(f"After on {tool.name!r} needs a tool: {reason}")
 
 
-def traits_of(arguments: Json) -> Traits:
-    texts = ((k, v if type(v) is str else dump(v)) for k, v in arguments.items() if v is not None)
-    return {k: text if len(text) <= LONGEST_TRAIT else digest(text.encode()) for k, text in texts}
-
-
-def likeness(own: Traits, other: Traits) -> int | None:
-    """How many values two calls share. None if they disagree on an argument of the same name."""
-    if any(other.get(name, text) != text for name, text in own.items()):
-        return None
-    return len(set(own.values()).intersection(other.values()) - {"true", "false"})
-
-
 @dataclass(frozen=True)
 class _Output(BuiltIn):
     """On the tool that a source names: keeps that part of its results."""
@@ -168,14 +152,13 @@ class _Filling:
     async def _find(self, call: Call, own: Traits) -> tuple[str, bool, str | None]:
         """This turn's outputs come before those of earlier turns."""
         name, origin, host = self._source.output, call.origin, self._host
-        recent = Published.of(call.turn).by_name.get(name, []) if call.turn else []
-        in_order = sorted(recent, key=lambda each: each.order)
-        fresh = {each.entry.arguments: each for each in in_order}
-        best, most = _closest(own, list(fresh))
+        recent = _Fresh.of(call.turn, name) if call.turn else _Fresh()
+        fresh = recent.outputs
+        best, most = recent.pairing.closest(own)
         if not best or most < len(own):
             listed = (await look_up((), origin, host)).listed
             kept = {e.arguments: e for e in listed if e.name == name and e.arguments not in fresh}
-            older, its_most = _closest(own, list(kept))
+            older, its_most = Pairing((text, exact(text or "{}")) for text in kept).closest(own)
             if its_most > most:
                 entry = kept[self._only(older)]
                 conversation = origin.conversation
@@ -200,7 +183,22 @@ class _Filling:
         raise Refusal("dependency_failed", advice)
 
 
-def _closest(own: Traits, candidates: list[str | None]) -> tuple[list[str | None], int]:
-    scores = {text: likeness(own, exact(text or "{}")) for text in candidates}
-    most = max((score for score in scores.values() if score is not None), default=-1)
-    return [text for text, score in scores.items() if score == most], most
+class _Fresh:
+    """A turn's outputs for one source: the last for each set of arguments."""
+
+    def __init__(self) -> None:
+        self.outputs: dict[str | None, Publication] = {}
+        self.pairing: Pairing[str | None] = Pairing()
+        self._seen = 0
+
+    @classmethod
+    def of(cls, turn: TurnState, name: str) -> "_Fresh":
+        fresh: _Fresh = turn.shared.get((cls, name)) or turn.shared.setdefault((cls, name), cls())
+        for each in Published.of(turn).by_name.get(name, [])[fresh._seen :]:
+            fresh._seen += 1
+            arguments = each.entry.arguments
+            if (earlier := fresh.outputs.get(arguments)) is None:
+                fresh.pairing.add(arguments, exact(arguments or "{}"))
+            if earlier is None or earlier.order <= each.order:
+                fresh.outputs[arguments] = each
+        return fresh

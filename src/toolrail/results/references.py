@@ -117,20 +117,24 @@ class Template:
             known.pop(hole.argument, None)
         return known
 
-    def fill(self, value_of: Callable[[Reference], Any], limit: int) -> str:
-        """The arguments as JSON text. A value that was filled in is never searched.
+    def put(self, value_of: Callable[[Reference], Any], limit: int) -> None:
+        """Put the values into `data`. They are never searched.
 
         Raises:
             Refusal: A reference leads nowhere, or the whole is over `limit` bytes.
         """
         size, many = 0, len(self.holes) > FEW_HOLES
+        for hole in self.holes:
+            hole.container[hole.key] = value = value_of(hole)
+            if many and (size := size + len(to_json(value))) > limit:
+                raise Refusal(
+                    "too_large", f"with its references filled in it is over {limit:,} bytes."
+                )
+
+    def fill(self, value_of: Callable[[Reference], Any], limit: int) -> str:
+        """The same, and then the arguments as JSON text."""
         try:
-            for hole in self.holes:
-                hole.container[hole.key] = value = value_of(hole)
-                if many and (size := size + len(to_json(value))) > limit:
-                    raise Refusal(
-                        "too_large", f"with its references filled in it is over {limit:,} bytes."
-                    )
+            self.put(value_of, limit)
             return to_json(self.data).decode()
         except RecursionError:
             raise Refusal("too_large", "its references make it nest too deeply.") from None

@@ -1,5 +1,6 @@
 """Makes a program's calls, and words its outcome. A program that has written never runs again."""
 
+import re
 from typing import Any
 
 from toolrail.arguments import parsing
@@ -9,7 +10,7 @@ from toolrail.core.call import Call
 from toolrail.core.errors import Refusal
 from toolrail.core.result import Result
 from toolrail.engine.catalog import NoRoute
-from toolrail.engine.flow import Dependent, Entries, refused
+from toolrail.engine.flow import PRIVATE_RESULT, Dependent, Entries, refused
 from toolrail.engine.gate import outcomes
 from toolrail.engine.inner import Inner, InnerCall
 from toolrail.engine.order import arrange
@@ -18,6 +19,7 @@ from toolrail.engine.route import Route
 from toolrail.engine.runtime import Runtime
 from toolrail.engine.scheduler import Scheduler
 from toolrail.policies.base import Container, container_of
+from toolrail.policies.shaping import WITHHELD_WORDS
 from toolrail.results.data import parse
 from toolrail.results.envelope import clip
 from toolrail.results.references import ENTRIES, Reference, Template, exact
@@ -48,6 +50,7 @@ class _Run:
         self.progress: Progress | None = None
         self.writes = 0
         self._sandbox = sandbox
+        self._spelled = set(re.findall(r"\{ctx_[^{}]*\}", self.code))
         self._results: list[Result] = []
         offered = inner.catalog.visible(inner.origin.scopes)
         named = set(container.tools_named(inner.parent.arguments, offered) or ())
@@ -89,8 +92,8 @@ class _Run:
                 finally:
                     printed = program.printed
             if state.not_awaited:
-                missed = ", ".join(dict.fromkeys(state.not_awaited))
-                raise Refusal("failed", f"The code did not await {missed}, so that did not run.")
+                reason = f"The code did not await {state.not_awaited}, so that did not run."
+                raise Refusal("failed", reason)
             result = parent.succeed(state.value)
             if result.error is not None:
                 raise Refusal("failed", "The code's value must be data that JSON can hold.")
@@ -130,13 +133,15 @@ class _Run:
         try:
             arguments = _by_name(request, route) if request.args else request.kwargs
             text = call.sent = call.raw = parsing.as_text(arguments, inner.runtime.limits)
+            if WITHHELD_WORDS in text:
+                raise Refusal("dependency_failed", f"it was given {PRIVATE_RESULT}")
         except Refusal as refusal:
             job.refusal = refused(call, refusal)
             return job
         if isinstance(data := exact(text), dict):
             job.template = template = Template(data, ENTRIES)
             # One that the code does not spell out has come from a tool's result, so it is text.
-            template.holes = [hole for hole in template.holes if hole.text in self.code]
+            template.holes = [hole for hole in template.holes if hole.text in self._spelled]
             job.reads_entries = bool(template.holes)
         return job
 

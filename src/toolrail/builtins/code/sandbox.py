@@ -5,6 +5,7 @@ of its own, which can abort a process that is exiting.
 """
 
 import asyncio
+import io
 import os
 import signal
 import threading
@@ -26,6 +27,23 @@ PROGRAMS = 16
 SUSPENSIONS_PER_CALL = 4
 MESSAGE_CHARACTERS = 1000
 
+CALL = "_toolrail_call"
+# Monty hands a call to its host when it is made. As in Python, it must run only if it is awaited.
+PRELUDE = f"""
+_toolrail_made = []
+def _toolrail_tool(name):
+    async def run(made, args, kwargs):
+        made.clear()
+        return await {CALL}(name, *args, **kwargs)
+    def make(*args, **kwargs):
+        _toolrail_made.append([name])
+        return run(_toolrail_made[-1], args, kwargs)
+    return make
+"""
+NOT_AWAITED = "', '.join({name: 0 for made in _toolrail_made for name in made})"
+PROGRAM_FILE = "<python-input-1>"
+"""What monty calls the code that follows the prelude."""
+
 
 class Request(NamedTuple):
     id: int
@@ -36,7 +54,7 @@ class Request(NamedTuple):
 
 class Ended(NamedTuple):
     value: Any
-    not_awaited: list[str]
+    not_awaited: str
 
 
 class Sandbox:
@@ -81,17 +99,21 @@ class Program:
         self._limits = sandbox.limits
         self._code = code
         self._functions = functions
-        self._printed = monty.CollectString(self._limits.code_output)
+        self._printed = io.StringIO()
         self._stack = ExitStack()
         self._busy = threading.Lock()
-        self._is_closed = False
+        self._closed = threading.Event()
+        self._session: Any = None
         self._pid: int | None = None
         self._waiting: Any = None
-        self._calls = 0
+        self._slept: dict[int, None] = {}
+        """The answers that its `asyncio.sleep` calls have yet to get."""
+        self._calls = self._argument_bytes = 0
+        self._seconds_slept = 0.0
 
     @property
     def printed(self) -> str:
-        return self._printed.output
+        return self._printed.getvalue()
 
     async def advance(self, answers: dict[int, Any]) -> list[Request] | Ended:
         """An answer is a value, or an exception to raise. Raises Refusal if the program fails."""
@@ -99,11 +121,26 @@ class Program:
         return outcome
 
     async def aclose(self) -> None:
-        self._is_closed = True
-        if self._busy.locked() and self._pid is not None:  # its caller has left
-            with suppress(OSError):
-                os.kill(self._pid, getattr(signal, "SIGKILL", signal.SIGTERM))
+        self._closed.set()
+        if self._busy.locked():  # its caller has left
+            self._kill()
         await _on_thread(self._close)
+
+    def _kill(self) -> None:
+        pid, self._pid = self._pid, None
+        if pid is not None:
+            with suppress(OSError):
+                os.kill(pid, getattr(signal, "SIGKILL", signal.SIGTERM))
+
+    def _print(self, _stream: str, text: str) -> None:
+        """An error raised here would not stop the program, so its worker is killed."""
+        if not self._has_printed_too_much():
+            self._printed.write(text)
+        if self._has_printed_too_much():
+            self._kill()
+
+    def _has_printed_too_much(self) -> bool:
+        return self._printed.tell() > self._limits.code_output
 
     def _close(self) -> None:
         with self._busy, suppress(monty.MontyError, RuntimeError):
@@ -112,15 +149,23 @@ class Program:
     def _advance(self, answers: dict[int, Any]) -> list[Request] | Ended:
         with self._busy:
             try:
-                if self._waiting is None:
-                    return self._until_it_waits(self._start())
-                settled = {
-                    id: {"exception" if isinstance(answer, Exception) else "return_value": answer}
-                    for id, answer in answers.items()
-                }
-                return self._until_it_waits(self._waiting.resume(settled))
+                state = self._start() if self._waiting is None else self._settle(answers)
+                return self._until_it_waits(state)
             except monty.MontyError as error:
                 raise self._refusal(error) from None
+            finally:
+                if self._has_printed_too_much():  # whatever the kill has led to
+                    most = self._limits.code_output
+                    raise Refusal("too_large", f"The code printed over {most:,} characters.")
+
+    def _settle(self, answers: dict[int, Any]) -> Any:
+        answers, self._slept = answers | self._slept, {}
+        return self._waiting.resume(
+            {
+                id: {"exception" if isinstance(answer, Exception) else "return_value": answer}
+                for id, answer in answers.items()
+            }
+        )
 
     def _start(self) -> Any:
         limits = self._limits
@@ -128,61 +173,88 @@ class Program:
             "max_feed_duration_secs": limits.code_seconds,
             "max_memory": limits.code_memory,
             "max_suspensions": SUSPENSIONS_PER_CALL * limits.code_calls + 1000,
-            "max_total_sleep_secs": limits.code_seconds,
         }
-        session = self._stack.enter_context(self._sandbox.pool().checkout(limits=bounds))
+        checkout = self._sandbox.pool().checkout(limits=bounds, os_policy={"sleep": "call_host"})
+        session = self._session = self._stack.enter_context(checkout)
         self._pid = session.worker_pid
-        if self._is_closed:
+        if self._closed.is_set():
             raise Refusal("cancelled", "Its caller has left.")
-        lookup = {name: _named(name) for name in self._functions}
-        return session.feed_start(self._code, external_lookup=lookup, print_callback=self._printed)
+        tools = (f"{name} = _toolrail_tool({name!r})" for name in self._functions)
+        session.feed_run("\n".join([PRELUDE, *tools]))
+        return session.feed_start(self._code, print_callback=self._print)
 
     def _until_it_waits(self, state: Any) -> list[Request] | Ended:
         requests: list[Request] = []
-        limits = self._limits
-        while not isinstance(state, monty.FutureSnapshot):
-            if isinstance(state, monty.MontyComplete):
-                value = state.output
-                _check_size(value, limits.code_output, "Its value")
-                return Ended(value, [request.function for request in requests])
-            is_call = isinstance(state, monty.FunctionSnapshot) and not state.is_os_function
-            if not (is_call and state.function_name in self._functions):
+        while not isinstance(state, monty.MontyComplete):
+            if isinstance(state, monty.FutureSnapshot):
+                self._waiting = state
+                if requests or not self._slept:
+                    return requests
+                state = self._settle({})
+            elif not isinstance(state, monty.FunctionSnapshot):
+                state = state.resume_auto()
+            elif state.is_os_function and state.function_name in ("time.sleep", "asyncio.sleep"):
+                state = self._sleep(state)
+            elif state.function_name == CALL and str([*state.args, ""][0]) in self._functions:
+                requests.append(self._request(state))
+                state = state.resume({"future": ...})
+            else:
                 state = state.resume_auto()  # which refuses files, the environment and imports
-                continue
-            self._calls += 1
-            if self._calls > limits.code_calls:
-                raise Refusal("too_large", f"The code made over {limits.code_calls} tool calls.")
-            request = Request(state.call_id, state.function_name, state.args, state.kwargs)
-            _check_size(request[2:], limits.argument_bytes, f"An argument of {request.function}")
-            requests.append(request)
-            state = state.resume({"future": ...})
-        self._waiting = state
-        return requests
+        value = state.output
+        _checked_size(value, self._limits.code_output, "Its value")
+        missed = self._session.feed_run(NOT_AWAITED, print_callback=self._print)
+        missed = missed or ", ".join(request.function for request in requests)
+        return Ended(value, missed[:MESSAGE_CHARACTERS])
+
+    def _request(self, state: monty.FunctionSnapshot) -> Request:
+        limits, (name, *args) = self._limits, state.args
+        request = Request(state.call_id, str(name), tuple(args), state.kwargs)
+        self._calls += 1
+        if self._calls > limits.code_calls:
+            raise Refusal("too_large", f"The code made over {limits.code_calls} tool calls.")
+        what = f"An argument of {name}"
+        self._argument_bytes += _checked_size(request[2:], limits.argument_bytes, what)
+        if self._argument_bytes > limits.turn_bytes:
+            reason = f"The arguments of its calls add up to over {limits.turn_bytes:,} characters."
+            raise Refusal("too_large", reason)
+        return request
+
+    def _sleep(self, state: monty.FunctionSnapshot) -> Any:
+        """Here, since monty's own sleep cannot be awaited or cut short."""
+        seconds, most = state.args[0], self._limits.code_seconds
+        self._seconds_slept += seconds
+        if self._seconds_slept > most:
+            raise Refusal("timeout", f"The code may sleep for only {most:g} s in all.")
+        self._closed.wait(seconds)
+        if state.function_name == "time.sleep":
+            return state.resume({"return_value": None})
+        self._slept[state.call_id] = None
+        return state.resume({"future": ...})
 
     def _refusal(self, error: monty.MontyError) -> Refusal:
         limits, cause = self._limits, error.exception()
-        frames = error.traceback() if hasattr(error, "traceback") else ()
-        where = f" at line {frames[-1].line}" if frames else ""
+        line = self._line(error)
+        where = f" at line {line}" if line else ""
         text = f"{type(cause).__name__}: {cause!s:.{MESSAGE_CHARACTERS}}"
         if isinstance(cause, TimeoutError) or getattr(error, "timed_out", False):
             reason = f"The code ran out of time{where}: its limit is {limits.code_seconds:g} s."
             return Refusal("timeout", f"{reason} ({text})")
         if isinstance(cause, MemoryError):
-            reason = f"The code passed its limit on memory or printed output{where}."
+            reason = f"The code passed its limit on memory{where}."
             return Refusal("too_large", f"{reason} ({text})")
         return Refusal("failed", f"The code failed{where}. {text}")
 
+    def _line(self, error: monty.MontyError) -> int | None:
+        frames = error.traceback() if hasattr(error, "traceback") else ()
+        if own := [frame.line for frame in frames if frame.filename == PROGRAM_FILE]:
+            return int(own[-1])
+        if frames and self._waiting and self._waiting.position.filename == PROGRAM_FILE:
+            # A call that `gather` has started has no frame of the code above it.
+            return self._code.encode()[: self._waiting.position.start].count(b"\n") + 1
+        return None
 
-def _named(name: str) -> Callable[[], None]:
-    """Lets the code hold a tool in a variable. The sandbox calls it by this name."""
 
-    def tool() -> None: ...
-
-    tool.__name__ = name
-    return tool
-
-
-def _check_size(value: Any, limit: int, what: str) -> None:
+def _checked_size(value: Any, limit: int, what: str) -> int:
     """A small heap can hold a huge JSON text, as in a list that holds another many times."""
     room, pending = limit, [value]
     while pending:
@@ -199,6 +271,7 @@ def _check_size(value: Any, limit: int, what: str) -> None:
                 pending += (*item, *item.values()) if isinstance(item, dict) else item
         if room < 0:
             raise Refusal("too_large", f"{what} is over the limit of {limit:,} characters.")
+    return limit - room
 
 
 async def _on_thread(work: Callable[[], Any]) -> Any:

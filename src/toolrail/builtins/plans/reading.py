@@ -11,9 +11,11 @@ from toolrail.core.remembered import NAME, PREFIX
 from toolrail.core.result import Json
 from toolrail.core.tool import Tool
 from toolrail.engine.catalog import NoRoute
+from toolrail.engine.flow import PRIVATE_RESULT
 from toolrail.engine.gate import CANNOT_BE_UNDONE
 from toolrail.engine.order import Circular, arrange
 from toolrail.engine.route import Route
+from toolrail.policies.shape import WITHHELD, shapes_of
 from toolrail.results.references import Template, grammar
 
 if TYPE_CHECKING:
@@ -129,6 +131,8 @@ def _route(id: str, name: str, place: int, plan: "Plan") -> Route:
         raise Refusal("unknown_tool", reason, (f"steps.{place}.tool",))
     if route.tool in plan.inner.runtime.relations.containers:
         raise _fault(place, "tool", f"{id} calls {name}, which cannot be a step.")
+    if WITHHELD in shapes_of(route.tool, plan.inner.runtime):
+        plan.withheld.add(name)
     plan.routes[name] = route
     return route
 
@@ -147,6 +151,9 @@ def _link(step: Step, plan: "Plan") -> None:
                     f"{step.id} refers to {{{name}}}, but the plan has no such step.",
                     (f"steps.{step.place}",),
                 )
+            if other.name in plan.withheld:
+                reason = f"{step.id} refers to {{{name}}}, {PRIVATE_RESULT}"
+                raise Refusal("dependency_failed", reason, (f"steps.{step.place}",))
             required.append(other)
     step.required = required if len(required) < 2 else list(dict.fromkeys(required))
 

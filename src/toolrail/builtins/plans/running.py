@@ -48,9 +48,13 @@ class Plan:
         self.entries = Entries(inner.runtime, inner.origin, inner.turn)
         self.entry_names: set[str] = set()
         self.argument_bytes = inner.runtime.limits.argument_bytes
+        self.bytes_left = inner.runtime.limits.turn_bytes
+        """For the arguments of all its calls, since references can multiply a large value."""
         self.progress: Progress | None = None
         self.calls = 0
         self.routes: dict[str, Route] = {}
+        self.withheld: set[str] = set()
+        """The names of those of its tools whose whole result is private."""
         self.filling: tuple[Call, Any, int]
         """The call whose references are being filled in, its item, and its step's place."""
 
@@ -90,7 +94,7 @@ class Plan:
                 return refusal
             await Scheduler().run_jobs(steps)
             return report(self, written.get("show"))
-        progress = self.progress = Progress(self.inner)
+        progress = self.progress = self.entries.progress = Progress(self.inner)
         await progress.begin()
         is_finished = False
         try:

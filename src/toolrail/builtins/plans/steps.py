@@ -1,6 +1,7 @@
 """A plan's steps as they run: fill in the references, test the condition, fan out."""
 
 from collections import Counter
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from toolrail.builtins.plans.conditions import holds
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
 
 STEP = "step_"
 ITEM = "item"
+EDGES_RECORDED = 50
+"""Of a step that has fanned out, so many calls are recorded as the inputs of a later one."""
 
 
 class Step(Dependent):
@@ -59,6 +62,8 @@ class Step(Dependent):
             else:
                 await Scheduler().run_jobs(self.parts)
                 self.result = self.summed_up()
+                made = (i.result.call_id for i in self.parts if i.result and i.result.ok)
+                self.call_ids = tuple(islice(made, EDGES_RECORDED))
                 return self.result
         self.result = await plan.make(self.route, call, refusal, self.place, self.id)
         return self.result
@@ -75,10 +80,14 @@ class Step(Dependent):
         plan.filling = call, item, self.place
         try:
             if self.condition is not None:
-                self.condition.fill(plan.tested_value, plan.argument_bytes)
+                self.condition.put(plan.tested_value, plan.argument_bytes)
                 if not holds(self.condition.data):
                     return PassedOver.of(call, "its condition does not hold.")
-            call.sent = call.raw = self.template.fill(plan.value, plan.argument_bytes)
+            if plan.bytes_left < 0:
+                most = plan.inner.runtime.limits.turn_bytes
+                raise Refusal("too_large", f"the plan's arguments add up to over {most:,} bytes.")
+            text = call.sent = call.raw = self.template.fill(plan.value, plan.argument_bytes)
+            plan.bytes_left -= len(text)
         except Refusal as refusal:
             return refused(call, refusal)
         return None
@@ -103,7 +112,7 @@ class Step(Dependent):
     def _fan_out(self, items: Template, call: Call) -> "list[Item]":
         plan, limits = self.plan, self.plan.inner.runtime.limits
         plan.filling = call, None, self.place
-        items.fill(plan.tested_value, limits.turn_bytes)
+        items.put(plan.tested_value, limits.turn_bytes)
         listed = items.data["for_each"]
         if type(listed) is not list:
             raise Refusal("invalid_arguments", "for_each does not refer to a list.")
