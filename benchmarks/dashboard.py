@@ -49,6 +49,7 @@ def time_pages(client: httpx2.Client, trace_id: str) -> dict[str, dict[str, floa
         "/search?tool=tool_7&code=failed": "newest first",
         f"/search?code=ok&until={long_ago}": "newest first",
         "/search?caller=user-3&tool=tool_7&code=denied": "No call matches",
+        "/canaries": "Canaries",
         "/inbox": "Approve",
     }
     timings = {}

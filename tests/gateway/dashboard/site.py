@@ -80,6 +80,10 @@ class Site:
 
     @property
     def paths(self):
+        return [*self.paths_with_markup, "canaries", "evals"]
+
+    @property
+    def paths_with_markup(self):
         return ["", "tool?name=echo", f"trace?id={self.trace_id}", "search", "inbox"]
 
     async def fill(self):

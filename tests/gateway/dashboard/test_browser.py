@@ -31,7 +31,8 @@ async def test_every_page_shows_markup_as_text_and_fits_a_phone(site, page):
     await page.set_viewport_size({"width": 360, "height": 740})
     for path in site.paths:
         assert (await page.goto(site.url + path)).ok
-        assert MARKUP[2:] in await page.locator("main").text_content(), path
+        if path in site.paths_with_markup:
+            assert MARKUP[2:] in await page.locator("main").text_content(), path
         assert await page.locator("main img, body script").count() == 0
         assert await page.evaluate("document.documentElement.scrollWidth") == 360, path
     assert all(url.startswith(site.url) for url in asked)

@@ -1,12 +1,22 @@
 """One module for each page, with its template beside it."""
 
-from toolrail.gateway.dashboard.pages import case, evals, inbox, overview, search, tool, trace
+from toolrail.gateway.dashboard.pages import (
+    canaries,
+    case,
+    evals,
+    inbox,
+    overview,
+    search,
+    tool,
+    trace,
+)
 
 PAGES = (
     overview.PAGE,
     tool.PAGE,
     trace.PAGE,
     search.PAGE,
+    canaries.PAGE,
     inbox.PAGE,
     evals.PAGE,
     case.PAGE,
