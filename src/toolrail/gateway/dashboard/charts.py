@@ -107,7 +107,7 @@ def estimates(title: str, points: list[tuple[float, Json | None, str]], is_share
     )
 
     def line(end: str) -> str:
-        found = (each and each[end] for _, each, _ in points)
+        found = (each[end] if each else None for _, each, _ in points)
         return _path([None if value is None else min(value, top) for value in found], 0, top)
 
     return Chart(
