@@ -55,7 +55,7 @@ async def cost() -> dict[str, float]:
             return 1
 
         old = tool(version="1.0.0", effect="pure")(price)
-        return Engine([old, tool(version="2.0.0", effect="pure", policies=policies)(price)])
+        return Engine([old, tool(version="1.1.0", effect="pure", policies=policies)(price)])
 
     engines, caller = {"two versions": versions(), "with a canary": versions(Canary())}, Caller("u")
     times: dict[str, list[float]] = {name: [] for name in engines}

@@ -87,7 +87,7 @@ async def test_neither_a_fallback_nor_a_breaker_hides_failures(shop):
         raise ToolError("It is down.", retryable=True)
 
     policies = [Canary(0.5), Retry(1), Breaker(2), Fallback(lambda args: "a guess")]
-    canary = tool(name="price", version="2.0.0", effect="read", policies=policies)(down)
+    canary = tool(name="price", version="1.1.0", effect="read", policies=policies)(down)
     async with Engine([shop.version("price", "1.0.0"), canary], clock=FakeClock()) as engine:
         assert await traffic(engine, 12) == {"ok": 24}
         assert (await release(engine)).state == "rolled_back"
@@ -103,7 +103,9 @@ async def test_latency_is_compared(seconds, state):
 
         return tool(version=version, effect="read", policies=policies)(price)
 
-    async with Engine([taking("1", 0.1), taking("2", seconds, Canary(0.5))], clock=clock) as engine:
+    async with Engine(
+        [taking("1", 0.1), taking("1.1", seconds, Canary(0.5))], clock=clock
+    ) as engine:
         for times in (20, 15):
             await clock.run(traffic(engine, times))
         found = await release(engine)

@@ -8,6 +8,7 @@ from tests.canary.support import offered, release, traffic
 from tests.gateway.dashboard.site import Site, text_of
 from tests.gateway.support import operator_key, serving
 from toolrail import Engine, load
+from toolrail.adapters.conversation import Door
 from toolrail.cli import main
 from toolrail.policies import Canary
 
@@ -86,3 +87,10 @@ async def test_the_dashboard_shows_and_decides(shop, sqlite_url):
         )
         assert f"Decided by {(await release(engine)).decided_by}" in text_of(response)
         assert (await release(engine)).state == "rolled_back"
+
+
+async def test_a_framework_is_told_of_a_new_tool_and_offers_it_by_session(shop):
+    async with Engine([shop.version("price", "1", Canary(0.5))]) as engine:
+        door = Door(engine, None, None, False)
+        assert door.functions[0]["name"] == "price"
+        assert {len(door.open(None, str(n)).offered()) for n in range(20)} == {0, 1}

@@ -255,7 +255,8 @@ def test_the_eval_command_takes_a_judge(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "s.jsonl").write_text(json.dumps(case("odd", "The weather?")))
     (tmp_path / "buy.yaml").write_text(
-        "name: buy\neffect: write\nparameters: {ticker: {}, pin: {}}\nhandler: tests.canary.support:anything"
+        "name: buy\neffect: write\nparameters: {ticker: {}, pin: {}}\n"
+        "handler: tests.canary.support:anything"
     )
     with LoopbackProvider(NO) as server:
         options = ["--judge", "openai:small", "--judge-url", server.base_url("openai-chat")]

@@ -4,9 +4,10 @@ import pytest
 
 from tests.canary.support import callers, calls, offered, session_on
 from tests.support import code, codes, said
-from toolrail import DefinitionError, Engine, run_code, run_plan, tool
+from toolrail import Agent, Caller, DefinitionError, Engine, run_code, run_plan, tool
 from toolrail.policies import Approval, Cache, Canary
 from toolrail.routing import Routing
+from toolrail.testing import ScriptedModel, ScriptedTurn
 
 
 async def test_the_share_is_one_in_a_hundred_and_the_same_in_every_engine(shop):
@@ -26,6 +27,28 @@ async def test_lone_calls_go_by_their_caller_and_with_none_to_the_stable_version
         assert offered(engine) == (await engine.call("price")).value == "1.0.0"
         for caller, version in zip(await callers(engine), ("1.0.0", "1.1.0"), strict=True):
             assert {(await engine.call("price", {}, caller)).value for _ in range(5)} == {version}
+
+
+async def test_an_incompatible_canary_gets_no_call_that_was_written_for_the_stable_version(shop):
+    async with Engine(shop.pair(new="2.0.0", share=0.999)) as engine:
+        assert (await engine.call("price", {}, Caller("u"))).value == "1.0.0"
+        assert await calls(engine.session("given the engine's schemas")) == "1.0.0"
+        assert offered(engine.session("given its own")) == "2.0.0"
+
+
+async def test_a_resumed_agent_does_not_send_the_canarys_arguments_to_the_stable_version(shop):
+    tools = shop.pair(Approval(lambda args: args["n"] == 1), new="2.0.0", effect="write")
+    turns = [ScriptedTurn(("price", {"n": n})) for n in (1, 2)]
+    model = ScriptedModel(*turns, "Sorry.", turns[1], "Done.")
+    async with Engine(tools) as engine:
+        agent, id = Agent(engine, model), session_on(engine, "2.0.0").id
+        paused = await agent.run("Price it.", id)
+        await engine.approve(paused.pending[0].id, by="ops")
+        await engine.canaries.roll_back("price", by="ops")
+        await agent.resume(id)
+        assert ("2.0.0" in str(model.requests[1].tools), shop.ran) == (True, [])
+        await agent.run("Again.", id)
+        assert ("1.0.0" in str(model.requests[3].tools), shop.ran) == (True, ["1.0.0"])
 
 
 async def test_a_new_tool_is_hidden_from_other_sessions_in_every_way(shop):
@@ -115,12 +138,11 @@ async def test_a_write_that_is_handed_in_again_is_not_run_by_the_other_version(
 ):
     async with Engine(shop.pair(new=new, effect="write"), sqlite_url) as engine:
         first = new if decision == "roll_back" else "1.0.0"
-        caller = (await callers(engine))[first == new]
         session, response = session_on(engine, first), said(("price", {}))
         await session.respond(response)
-        await engine.call("price", {}, caller, key="k")
+        await engine.call(f"price@{first}", key="k")
         await getattr(engine.canaries, decision)("price", by="ops")
-        results = [await engine.call("price", {}, caller, key="k")]
+        results = [await engine.call("price", key="k")]
         for _ in range(2):  # before and after the session has seen its tools anew
             results += (await engine.session(session.id).respond(response)).results
             results += (await engine.session(session.id).resume()).results

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from toolrail.core.call import Call, Handler, Origin, Policy
 from toolrail.core.errors import OperatorError
 from toolrail.core.result import Result
-from toolrail.core.tool import Tool
+from toolrail.core.tool import Tool, are_compatible
 from toolrail.engine.bridge import sync_version
 from toolrail.engine.observing import observe
 from toolrail.observe.canary import decisions
@@ -66,10 +66,24 @@ class Canaries:
             if key not in self.watch.states:
                 self.watch.states.setdefault(key, decisions.state_of(tx, key))
 
-    def open_to(self, name: str, origin: Origin) -> list[str]:
-        """The versions that it may be given, oldest first."""
+    def open_to(self, name: str, origin: Origin, is_shown: bool) -> list[str]:
+        """The versions that it may be given, oldest first.
+
+        Unless it `is_shown` their schemas, its calls were written for the version that all get.
+        """
         self.start()
-        return [str(key.version) for key in self._keys[name] if self._is_open(key, origin)]
+        versions: list[str] = []
+        usual = None
+        for key in self._keys[name]:
+            policy, version = self._policies.get(key), str(key.version)
+            state = "promoted" if policy is None else self._state(key)
+            if policy and state == "running" and policy.share < 1:
+                fits = is_shown or usual is None or are_compatible(usual, version)
+                if fits and _is_chosen(key, policy, origin):
+                    versions.append(version)
+            elif state in ("running", "promoted"):
+                versions.append(usual := version)
+        return versions
 
     def is_withdrawn(self, name: str, version: str | None) -> bool:
         key = Key(name, version)
@@ -87,18 +101,15 @@ class Canaries:
     ) -> Awaitable[Result]:
         return _refuse(call) if self.is_withdrawn(name, version) else proceed(call)
 
-    def _is_open(self, key: Key, origin: Origin) -> bool:
-        if (policy := self._policies.get(key)) is None:
-            return True
+    def _state(self, key: Key) -> CanaryState | None:
         if key not in self.watch.states:
             self.watch.wait()
-        state = self.watch.states.get(key)
-        return state == "promoted" or (state == "running" and _is_chosen(key, policy, origin))
+        return self.watch.states.get(key)
 
     def _trials(self) -> dict[Key, Settings]:
         trials = {}
         for keys in self._keys.values():
-            stable = None
+            stable: str | None = None
             for key in keys:
                 if (policy := self._policies.get(key)) is not None:
                     compared = stable if policy.share < 1 else None  # which would get no calls
@@ -111,7 +122,7 @@ class Canaries:
 def _is_chosen(key: Key, policy: Canary, origin: Origin) -> bool:
     """The same in every process. A larger share keeps those of a smaller one."""
     if not origin.conversation:  # all such calls look alike, so they would all go or all stay
-        return policy.share == 1
+        return False
     text = f"{key.tool}@{key.version} {origin.conversation}".encode(errors="surrogatepass")
     return int.from_bytes(blake2b(text, digest_size=6).digest()) < policy.share * 2**48
 

@@ -82,10 +82,10 @@ class Pins:
         for name in versions.tools:
             old = pins.pop(name, None)
             if old is None:
-                new = self._first(name, began_earlier=bool(turn_count and not before))
+                new = self._first(name, use, began_earlier=bool(turn_count and not before))
             elif (new := self._next(name, old, use)) != old:
                 moves[name] = (old, new)
-                if versions.is_withdrawn(name, old) and not (new and are_compatible(old, new)):
+                if self._cannot_follow(name, old, new):
                     pins[_last_turn_in(name, turn_count)] = old
             if new is not None:
                 pins[name] = new
@@ -96,26 +96,35 @@ class Pins:
             for name, (old, new) in moves.items():
                 self._tell_of_move(tx, name, old, new)
         self.has_news = bool((record and record.notes) or moves)
-        if use == "resume":  # its calls were written for the version that it had then
-            left = ((name, pins.get(_last_turn_in(name, turn_count))) for name in versions.tools)
-            pins = pins | {name: old for name, old in left if old and old in versions.tools[name]}
-        origin.versions = pins
+        origin.versions = pins if use == "list" else pins | self._written_for(pins, use, turn_count)
 
-    def _first(self, name: str, began_earlier: bool) -> str | None:
+    def _written_for(self, pins: dict[str, str], use: Use, turn_count: int) -> dict[str, str]:
+        """The versions that the session has left, but that the calls at hand are meant for."""
+        found = {}
+        for name in self._versions.tools:
+            old = pins.get(_last_turn_in(name, turn_count)) if use == "resume" else None
+            old = old or (self._origin.versions or {}).get(name)
+            if old and self._cannot_follow(name, old, pins.get(name)):
+                found[name] = old
+        return found
+
+    def _cannot_follow(self, name: str, old: str, new: str | None) -> bool:
+        """It is rolled back, and in the new one the same arguments may mean something else."""
+        return self._versions.is_withdrawn(name, old) and not (new and are_compatible(old, new))
+
+    def _first(self, name: str, use: Use, began_earlier: bool) -> str | None:
         """A session that began before any tool had a version gets the oldest."""
-        versions = self._versions.open_to(name, self._origin)
+        versions = self._versions.open_to(name, self._origin, use == "list")
         return versions[0 if began_earlier else -1] if versions else None
 
     def _next(self, name: str, old: str, use: Use) -> str | None:
         versions = self._versions
-        is_withdrawn = versions.is_withdrawn(name, old)
-        if old in versions.tools[name] and not is_withdrawn:
+        if old in versions.tools[name] and not versions.is_withdrawn(name, old):
             return old
         others = versions.open_to(name, self._origin)
         new = versions.nearest(name, old, others) if others else None
-        if is_withdrawn and use != "list" and not (new and are_compatible(old, new)):
-            return old  # which refuses: in the other, the same arguments may mean something else
-        return new
+        # A version that is rolled back refuses its calls.
+        return old if use != "list" and self._cannot_follow(name, old, new) else new
 
     def _tell_of_move(self, tx: Transaction, name: str, old: str, new: str | None) -> None:
         session, tools = self._origin.session_id, self._versions.tools[name]

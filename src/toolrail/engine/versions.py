@@ -48,10 +48,10 @@ class Versions:
         on_trial = self.canaries.names if self.canaries else ()
         self._several = [n for n, known in self.tools.items() if len(known) > 1 or n in on_trial]
 
-    def open_to(self, name: str, origin: Origin) -> list[str]:
+    def open_to(self, name: str, origin: Origin, is_shown: bool = False) -> list[str]:
         """The versions that it may be given, oldest first. A new tool may have none for it."""
         if self.canaries is not None and name in self.canaries.names:
-            return self.canaries.open_to(name, origin)
+            return self.canaries.open_to(name, origin, is_shown)
         return list(self.tools[name])
 
     def choose(self, name: str, origin: Origin) -> str | None:

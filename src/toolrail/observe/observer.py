@@ -106,13 +106,13 @@ class Observer:
             self._collect(everything=True)
             if self._runs["dropped"]:  # by a sink, just now
                 self._collect()
+            self._busy = False
+            self._pulse.stop()
         for sink in self._sinks:
             try:
                 sink.flush()
             except Exception as error:
                 faults.report(f"The sink {sink!r} could not be flushed", error)
-        self._busy = False
-        self._pulse.stop()
         self._worker.hurry()
 
     async def aclose(self) -> None:
@@ -307,8 +307,10 @@ class Observer:
             tallies[CALLS].add(_overall(tally))
         if runs.counts:
             tallies[RUNS].add(runs)
+        # After a flush these alone make no batch, which would open a closed store again.
+        is_awake = everything or self._busy or bool(tallies)
         for key, times in ((LOOP_LAG, self._pulse.lags), (GC_PAUSES, self._pulse.pauses)):
-            if times:
+            if times and is_awake:
                 tallies[key].time([times.popleft() for _ in range(len(times))])
         if tallies or records:
             self._publish(Batch(at, dict(tallies), records))
