@@ -281,3 +281,13 @@ async def test_every_recorded_error_becomes_a_clear_exception(ask):
     assert {id: (raised[id].kind, raised[id].retry_after) for id in expected} == expected
     kinds = Counter(error.kind for error in raised.values())
     assert (kinds["context_length"], kinds["rate_limit"], kinds["quota"]) == (11, 5, 3)
+
+
+async def test_log_probabilities_are_asked_for_and_read(provider):
+    events = ScriptedTurn(text="Yes").events()
+    events[1]["choices"][0]["logprobs"] = {"content": [{"token": "Yes", "logprob": -0.25}]}
+    provider.script(served(events))
+    model = connect("openai:m", provider.base_url(), extra={"stream_options": None, "seed": 1})
+    reader = await model.complete(Request([model.user_message("Hi")], logprobs=True))
+    assert reader.logprobs == [("Yes", -0.25)]
+    assert provider.requests[0].body.keys() == {"model", "messages", "logprobs", "stream", "seed"}
