@@ -152,6 +152,7 @@ class Ledger:
                     TurnWrites.of(call.turn).note(call, own.fingerprint)
                 return result
             call.arguments_json = None
+        call.awaits_approval = entry.state == "waiting" and entry.version == self._tool.version
         call.raw, call.cut = arguments, False
         return refusal or await proceed(call)
 
