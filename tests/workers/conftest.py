@@ -1,17 +1,35 @@
 import asyncio
 import os
+import shutil
 
 import pytest
 
+from tests import postgres, redis_server
 from tests.temporal_server import TemporalServer, why_unavailable
 from toolrail import Engine
 from toolrail.runners.temporal.address import address_of
 
 
+def need(why_not):
+    if why_not:
+        (pytest.fail if "TOOLRAIL_TEST_NO_SKIP" in os.environ else pytest.skip)(why_not)
+
+
+@pytest.fixture
+def all_servers():
+    """For a test that starts its own."""
+    need(why_unavailable() or postgres.why_unavailable() or redis_server.why_unavailable())
+
+
+@pytest.fixture
+def compose():
+    need(not shutil.which("docker-compose") and "no docker-compose is on PATH")
+    return "docker-compose"
+
+
 @pytest.fixture(scope="session")
 def temporal_server():
-    if reason := why_unavailable():
-        (pytest.fail if "TOOLRAIL_TEST_NO_SKIP" in os.environ else pytest.skip)(reason)
+    need(why_unavailable())
     with TemporalServer() as server:
         yield server
 

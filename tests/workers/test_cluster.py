@@ -2,28 +2,19 @@
 
 import os
 import re
-import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import httpx2
-import pytest
 import yaml
 
-from tests import redis_server
 from toolrail.runners.temporal.address import _read
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
 
 
-def skip(reason):
-    (pytest.fail if "TOOLRAIL_TEST_NO_SKIP" in os.environ else pytest.skip)(reason)
-
-
-def test_the_cluster_acts_as_one_and_leaves_nothing_behind(temporal_server, postgres_server):
-    if reason := redis_server.why_unavailable():
-        skip(reason)
+def test_the_cluster_acts_as_one_and_leaves_nothing_behind(all_servers):
     command = [sys.executable, DEPLOY / "cluster.py"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as cluster:
         try:
@@ -49,9 +40,7 @@ def test_the_cluster_acts_as_one_and_leaves_nothing_behind(temporal_server, post
     assert not Path(re.search(r"Logs are in (.*)\.", said)[1]).exists()
 
 
-def test_the_compose_file_is_valid_and_publishes_only_gateways_on_loopback():
-    if not (compose := shutil.which("docker-compose")):
-        skip("no docker-compose is on PATH")
+def test_the_compose_file_is_valid_and_publishes_only_gateways_on_loopback(compose):
     variables = os.environ | {"TOOLRAIL_TOKEN": "token", "SERVERS_PASSWORD": "password"}
     command = [compose, "--file", DEPLOY / "compose.yaml", "config"]
     services = yaml.safe_load(subprocess.check_output(command, env=variables))["services"]

@@ -103,7 +103,9 @@ async def test_a_write_outlasts_a_crash_of_temporal_and_its_workers_sigterm(shop
     assert shop.worker.process.wait(60) == 0
 
 
-def test_a_short_fault_run(temporal_server, postgres_server):
+@pytest.mark.timeout(600)
+@pytest.mark.usefixtures("all_servers")
+def test_a_short_fault_run():
     options = ["--writes", "160", "--rounds", "0", "--longest", "0.5"]
     command = [sys.executable, "-m", "payments.faults", *options]
     done = subprocess.run(command, cwd=BENCHMARKS, capture_output=True, text=True)
