@@ -1,6 +1,8 @@
 """Canaries through contracts, the command line, the gateway and the dashboard."""
 
 import json
+import subprocess
+import sys
 
 from click.testing import CliRunner
 
@@ -94,3 +96,21 @@ async def test_a_framework_is_told_of_a_new_tool_and_offers_it_by_session(shop):
         door = Door(engine, None, None, False)
         assert door.functions[0]["name"] == "price"
         assert {len(door.open(None, str(n)).offered()) for n in range(20)} == {0, 1}
+
+
+def test_a_program_that_never_closes_its_engine_still_leaves_its_counts_and_verdicts(sqlite_url):
+    program = f"""
+from toolrail import Engine, tool
+from toolrail.policies import Canary, Judge
+from toolrail.testing import ScriptedModel, ScriptedTurn
+policies = [Canary(1), Judge(ScriptedModel('{{"makes_sense": true}}'), audit=1)]
+price = tool(name="price", version="1", effect="read", policies=policies)(lambda: 1)
+session = Engine([price], {sqlite_url!r}).session()
+with session.trace("The price?"):
+    session.respond_sync(ScriptedTurn(("price", {{}})).body())
+"""
+    ended = subprocess.run([sys.executable, "-c", program], capture_output=True, check=True)
+    with Engine([], sqlite_url) as engine:
+        assert (ended.stderr, engine.canaries.list_sync()[0].calls) == (b"", 1)
+        counts = engine.records.report(None, None)["tools"]["price"]
+    assert counts["model_labelled_verdicts"] == {"makes sense": 1}

@@ -20,7 +20,8 @@ def _lines(release: Release) -> list[str]:
     for each in release.measures:
         values = (shown(each.name, value) for value in (each.canary, each.stable, each.limit))
         label = "p95 latency" if each.name == "latency" else each.name
-        lines.append(_ROW.format(label, *values, _VERDICTS[each.holds]))
+        verdict = "no data" if each.canary is None else _VERDICTS[each.holds]
+        lines.append(_ROW.format(label, *values, verdict))
     if release.awaits:
         lines.append(f"    promotion waits for: {', '.join(release.awaits)}")
     if release.decided_at is not None:

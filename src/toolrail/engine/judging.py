@@ -2,7 +2,7 @@
 
 import asyncio
 import random
-from functools import partial
+from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from toolrail.core import faults
@@ -94,17 +94,21 @@ class Judging:
             return _Finding(None, "the user's request is not known here")
         if arguments is None:
             return _Finding(None, "its arguments cannot be shown")
-        asking, seconds = partial(self._ask, call, run, arguments), self._judge.timeout
         try:
-            return _Finding(*await invoke(asking, clock=self._runtime.clock, seconds=seconds))
+            return _Finding(*await self._in_time(Judging._ask, call, run, arguments))
         except NoVerdict as error:
             return _Finding(None, str(error))
         except Exception as error:
             reference = faults.report(f"The judge of {self._tool.name} failed", error)
             return _Finding(None, f"the judge did not answer (reference {reference})", reference)
 
+    def _in_time(self, method: Callable[..., Any], *args: Any) -> Awaitable[Any]:
+        """A plain method runs on a thread."""
+        clock, seconds = self._runtime.clock, self._judge.timeout
+        return invoke(method, self, *args, clock=clock, seconds=seconds, blocks=True)
+
     async def _ask(self, call: Call, run: Run, arguments: str) -> verdicts.Verdict:
-        about = await asyncio.to_thread(self._question, call, run, arguments)
+        about = await self._in_time(Judging._question, call, run, arguments)
         return await verdicts.ask(self._model, about)
 
     def _question(self, call: Call, run: Run, arguments: str) -> Json:

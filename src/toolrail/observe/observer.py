@@ -85,6 +85,10 @@ class Observer:
     def add(self, sink: Sink) -> None:
         self._sinks += (sink,)
 
+    def ask_for_flush(self) -> None:
+        """For a sink that must be flushed at close, though it may have been given nothing."""
+        self._unflushed = True
+
     def count_dropped(self, count: int) -> None:
         """For a sink that gives something up after it has taken it. Any thread may call this."""
         with self._lock:

@@ -1,6 +1,5 @@
 """Counts the calls of canaries and their stable versions, and keeps in step with the store."""
 
-import asyncio
 import os
 import threading
 from collections import defaultdict
@@ -27,7 +26,8 @@ T = TypeVar("T")
 
 POLL_SECONDS = 1.0
 WAIT_SECONDS = 1.0
-"""For the store's first answer, and for a step under way when the engine closes."""
+"""For the store's first answer."""
+FLUSH_SECONDS = 10.0
 TIMES_HELD = 10_000
 
 
@@ -83,17 +83,18 @@ class Watch:
                     self._counts[key].count("cited", batch.tallies[key]["cited"])
 
     def flush(self) -> None:
-        if self._stepping.acquire(timeout=5 * WAIT_SECONDS):
+        if self._stepping.acquire(timeout=FLUSH_SECONDS):
             try:
                 self._step()
             finally:
                 self._stepping.release()
 
     async def aclose(self) -> None:
+        """The observer closes next. Its flush waits for a poll under way, and takes a last step."""
         if self.is_on:
             self.is_on = False
             self._worker.hurry()
-            await asyncio.to_thread(self.flush)
+            cast(Observer, self._observer).ask_for_flush()
 
     def hear(self, key: Key, state: CanaryState) -> None:
         before = self.states.get(key)
