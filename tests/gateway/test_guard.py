@@ -2,6 +2,7 @@ import asyncio
 import logging
 import re
 import socket
+from itertools import product
 
 import httpx2
 import pytest
@@ -22,18 +23,24 @@ from tests.gateway.support import (
 from tests.support import said, until
 from toolrail import DefinitionError, Engine, StoreError, tool
 from toolrail.gateway import OPERATOR, Gateway, connections
-from toolrail.gateway.api import OPERATIONS
+from toolrail.gateway.dashboard.app import _FILES
+from toolrail.gateway.dashboard.pages import PAGES
 from toolrail.store import keys
 from toolrail.testing import FakeClock
 
 METADATA = "/.well-known/oauth-protected-resource"
 PUBLIC = {"/healthz", "/readyz", METADATA, f"{METADATA}/mcp"}
-ROUTES = [
-    *((operation.method, operation.path) for operation in OPERATIONS),
-    *((method, "/mcp") for method in ("GET", "POST", "DELETE")),
-    ("GET", "/metrics"),
-    ("GET", "/absent"),
-]
+SIGNED_OUT = re.compile(r"/dashboard(/(style.css|script.js|icon.svg))?")
+"""A redirect, and what the login form needs."""
+
+
+def routes_of(gateway):
+    """Found in the app, so that a new route or page cannot be left out."""
+    pages = [*(page.path for page in PAGES), *_FILES, "login", "logout", "absent"]
+    for route, _ in gateway._routes:
+        paths = [route.path.replace("{page:path}", page) for page in pages]
+        yield from product(route.methods - {"HEAD"}, dict.fromkeys(paths))
+    yield from product(("GET", "POST", "DELETE"), ("/mcp", "/mcp/", "/absent"))
 
 
 async def test_every_route_with_no_token_a_wrong_one_and_another_callers(client, shop):
@@ -47,23 +54,27 @@ async def test_every_route_with_no_token_a_wrong_one_and_another_callers(client,
     wrong += [{"Authorization": TOKEN}, {"Authorization": f"Basic {TOKEN}"}]
     client.gateway.stop()  # so that event streams end
     del client.headers["Authorization"]
-    for method, template in ROUTES:
-        if template in PUBLIC:
+    routes = list(routes_of(client.gateway))
+    assert {("GET", "/metrics"), ("POST", "/dashboard/inbox")} < {*routes}
+    for method, template in routes:
+        if template in PUBLIC or SIGNED_OUT.fullmatch(template):
             continue
         id = approval["id"] if "approvals" in template else write.id
         path = template.replace(":path", "").format(name="pay", session="s", handle=handle, id=id)
         for headers in ({}, *wrong):
             response = await client.request(method, f"{path}?access_token={TOKEN}", headers=headers)
             assert response.status_code == 401, (path, headers)
-            assert response.headers["www-authenticate"].startswith("Bearer ")
+            assert response.headers["www-authenticate"].startswith("Bearer")
         response = await client.request(method, path, headers=bob)
-        if re.search("ledger|approve|reject|tools/|metrics", template):
+        if template == "/dashboard/login":  # which takes its token from the form alone
+            assert response.status_code == 401
+        elif re.search("ledger|approve|reject|tools/|metrics|dashboard", template):
             assert response.status_code == 403, path
         elif re.search("{id}|{handle}", template):
             assert response.status_code == 404, path
         assert private not in response.text
         assert approval["id"] not in response.text
-        if re.search("ledger|approve|reject", template):
+        if re.search("ledger|approve|reject|dashboard/(?!login)", template):
             assert (await client.request(method, path, headers=bearer(TOKEN))).status_code == 403
     assert ((await client.engine.approval(approval["id"])).state, shop.paid) == ("pending", [])
 
@@ -131,6 +142,8 @@ async def test_host_and_origin(shop):
         asking = {"Origin": "https://app.example", "Access-Control-Request-Method": "POST"}
         preflight = await client.options("/mcp", headers=asking)
         assert preflight.headers["access-control-allow-origin"] == "https://app.example"
+        answer = await client.get("/healthz", headers={"Origin": "https://app.example"})
+        assert "Mcp-Session-Id" in answer.headers["access-control-expose-headers"]
 
 
 @pytest.mark.parametrize(
@@ -151,6 +164,13 @@ async def test_a_large_body_is_refused_before_it_is_sent_or_as_it_grows(shop):
             assert b" 413 " in await reader.readline()
         assert (await client.post("/mcp", content=chunks())).status_code == 413
         assert client.gateway._guard._spare_bytes == 100 * 64
+
+
+async def test_an_idle_connection_does_not_keep_its_last_body(client):
+    await client.post("/v1/tools/add", content=b'{"a": 1, "b": 2}' + b" " * 10_000)
+    await until(lambda: not client.gateway._guard._calls)
+    [connection] = client.connections
+    assert not [kept for kept in connection.scope.values() if b" " * 10_000 in str(kept).encode()]
 
 
 @pytest.mark.parametrize(

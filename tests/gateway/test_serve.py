@@ -1,6 +1,8 @@
 import asyncio
 import json
+import os
 import re
+import signal
 import socket
 import sqlite3
 from contextlib import closing
@@ -10,7 +12,7 @@ from click.testing import CliRunner
 
 from tests.gateway.support import TOKEN, bearer, client_for, command
 from tests.support import until
-from toolrail import DefinitionError, Engine
+from toolrail import Caller, DefinitionError, Engine, tool
 from toolrail.cli import main
 from toolrail.cli.sources import SourceError, merge_sources
 from toolrail.gateway.config import read_config
@@ -74,6 +76,46 @@ async def test_sigterm_stops_accepting_and_lets_writes_finish(tmp_path, workers)
     assert [json.loads(record)["state"] for (record,) in records] == ["succeeded"] * 2
 
 
+async def test_a_write_that_outlasts_the_stop_gets_503_and_its_retry_gets_the_outcome(tmp_path):
+    (tmp_path / "tools.py").write_text(TOOLS)
+    with command(tmp_path, "tools.py", "--stop-timeout", "1") as serve:
+        async with client_for(await serve.url()) as client:
+            paying = asyncio.create_task(client.post("/v1/tools/pay", json={"id": 1}))
+            await until((tmp_path / "started-1").exists)
+            serve.process.terminate()
+            answer = await paying
+        (tmp_path / "go").touch()
+        assert await serve.ended() == 0
+    assert (answer.status_code, answer.headers["retry-after"]) == (503, "1")
+    assert "Traceback" not in serve.stderr
+
+    @tool(effect="write")
+    def pay(id: int) -> int:
+        return -1
+
+    async with Engine([pay], f"sqlite:///{tmp_path}/toolrail.db") as engine:
+        again = await engine.call("pay", {"id": 1}, Caller("token"))
+    assert (again.value, again.replayed) == (1, True)
+
+
+async def test_a_worker_that_dies_while_a_source_is_spoilt_does_not_end_the_others(tmp_path):
+    source = tmp_path / "tools.py"
+    source.write_text(
+        "import os, toolrail\npid = toolrail.tool(lambda: os.getpid(), name='pid', effect='read')\n"
+    )
+    with command(tmp_path, "tools.py", "--workers", "2") as serve:
+        async with client_for(
+            await serve.url(), headers=bearer(TOKEN) | {"Connection": "close"}
+        ) as client:
+            await until(lambda: serve.logged("workers started"))
+            source.write_text("import absent_module")
+            os.kill(dead := (await client.post("/v1/tools/pid")).json()["value"], signal.SIGKILL)
+            await until(lambda: len(serve.logged("replacing a worker")) == 2)
+            assert (await client.post("/v1/tools/pid")).json()["value"] != dead
+        serve.process.terminate()
+        assert await serve.ended() == 0
+
+
 async def test_a_config_file_a_made_token_a_key_and_a_reload(tmp_path, server):
     folder = tmp_path / "etc"
     (folder / "contracts").mkdir(parents=True)
@@ -132,6 +174,20 @@ def test_a_mistake_in_the_config_is_named(tmp_path, text, cause):
 def test_a_port_that_is_taken_is_named(server):
     result = CliRunner().invoke(main, ["serve", "a.py", "--port", str(server.server_port)])
     assert (result.exit_code, "Address already in use" in result.stderr) == (2, True)
+
+
+def test_a_file_that_records_nothing_is_obeyed_beside_another(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    source = "from toolrail import *\nengine = Engine([tool(lambda: 1, name=%r)], %s)"
+    for name, settings in (("open", ""), ("private", "record=False")):
+        (tmp_path / f"{name}_shop.py").write_text(source % (name, settings))
+    store = {"store": f"sqlite:///{tmp_path}/s.db"}
+    engine, _ = merge_sources(["open_shop.py", "private_shop.py"], None, lambda a: a.update(store))
+    with engine:
+        assert engine.call_sync("private").ok
+    with closing(sqlite3.connect(tmp_path / "s.db")) as kept:
+        assert not [line for line in kept.iterdump() if "'private'" in line]
 
 
 def test_one_files_settings_rule_all_sources(tmp_path, monkeypatch):

@@ -81,7 +81,8 @@ def merge_sources(
     has_settings: set[Engine] = set()
 
     def note_settings(arguments: dict[str, Any]) -> None:
-        if any(value for name, value in arguments.items() if name not in ("self", "tools")):
+        given = (value for name, value in arguments.items() if name not in ("self", "tools"))
+        if any(value or value is False for value in given):  # such as `record=False`
             has_settings.add(arguments["self"])
         adjust(arguments)
 

@@ -1,6 +1,5 @@
 """The ASGI app: finds what serves a request, and runs it behind the guard."""
 
-import asyncio
 import os
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager
@@ -20,6 +19,7 @@ from toolrail.gateway.logs import with_access_log
 from toolrail.gateway.metrics import Metrics
 from toolrail.gateway.reloading import Served
 from toolrail.gateway.replies import Refused, not_found
+from toolrail.gateway.retries import Tries
 from toolrail.gateway.sites import Sites
 from toolrail.gateway.tracing import in_clients_trace
 
@@ -76,8 +76,7 @@ class Gateway:
         self.issuer = issuer
         self.streams: set[Subscription] = set()
         """These are closed when it stops."""
-        self.leaving: dict[asyncio.Future[None], str] = {}
-        """The end of each request whose client has left, and its caller's id."""
+        self.tries = Tries()
         self.is_stopping = False
         self.read_timeout = read_timeout
         self._mcp = _mcp_app(lambda: self._served.engine, search)
@@ -187,7 +186,7 @@ def _mcp_app(current_engine: Callable[[], Engine], search: bool) -> ASGIApp:
 def _for_pages(app: ASGIApp, origins: list[str]) -> ASGIApp:
     from starlette.middleware.cors import CORSMiddleware
 
-    exposed = ["Retry-After", "WWW-Authenticate"]
+    exposed = ["Mcp-Session-Id", "Retry-After", "WWW-Authenticate"]
     return CORSMiddleware(
         app, origins, allow_methods=["GET", "POST"], allow_headers=["*"], expose_headers=exposed
     )

@@ -1,10 +1,12 @@
 """Bounds on what a connection may cost before and between requests, which uvicorn lacks."""
 
 import asyncio
+import socket
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from toolrail.gateway.app import SERVED
+from toolrail.gateway.calling import IS_CONNECTED
 
 HEADER_BYTES = 64 * 1024
 PIPELINED = 1000
@@ -24,6 +26,7 @@ class Connection(HttpToolsProtocol):
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
+        self.app_state = {**self.app_state, IS_CONNECTED: self._is_connected}
         if len(self.connections) > CONNECTIONS:
             self._refuse(b"503 Service Unavailable\r\nretry-after: 1")
         else:
@@ -62,6 +65,7 @@ class Connection(HttpToolsProtocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         super().connection_lost(exc)
+        del self.app_state[IS_CONNECTED]  # a cycle
         for timer in (self._unheard, self._unread):
             if timer is not None:
                 timer.cancel()
@@ -70,6 +74,20 @@ class Connection(HttpToolsProtocol):
         """The server waits for every answer to end, and that of an event stream never would."""
         self.app_state[SERVED].stop()
         super().shutdown()
+
+    def _is_connected(self) -> bool:
+        if self.transport.is_closing():
+            return False
+        lent = self.transport.get_extra_info("socket")
+        # uvloop's stand-in for a socket cannot read.
+        same = socket.socket(fileno=lent.fileno())
+        try:
+            same.setblocking(False)  # whatever `setdefaulttimeout` says
+            return same.recv(1, socket.MSG_PEEK) != b""
+        except OSError as error:
+            return isinstance(error, BlockingIOError)
+        finally:
+            same.detach()
 
     def _drop_later(self) -> asyncio.TimerHandle:
         return self.loop.call_later(self.app_state[SERVED].read_timeout, self.transport.abort)

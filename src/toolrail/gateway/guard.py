@@ -177,6 +177,7 @@ class Guard:
             await app(scope, receive_again, send)
         finally:
             self._spare_bytes += size
+            scope.pop(BODY, None)  # an idle connection keeps its last scope
 
 
 def bearer_token(authorization: bytes) -> bytes:

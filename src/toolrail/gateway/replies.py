@@ -9,6 +9,9 @@ from toolrail.results.data import dump
 
 Headers = Iterable[tuple[bytes, bytes]]
 
+WATCH_AFTER = 0.02
+"""Seconds before a read is watched for its client's leaving. Most end sooner, and save a task."""
+
 _USUAL = (
     (b"content-type", b"application/json"),
     (b"cache-control", b"no-store"),
@@ -47,6 +50,11 @@ class Refused(Exception):
 
 class Disconnected(Exception):
     """The client has left, so there is nobody to answer."""
+
+
+async def disconnection(receive: Receive) -> None:
+    while (await receive())["type"] != "http.disconnect":
+        pass
 
 
 def retry_after(seconds: float | None = None) -> Headers:

@@ -1,22 +1,33 @@
 """Runs a gateway on uvicorn, in this process or in several."""
 
+import asyncio
+import logging
 import os
 import signal
 import socket
-from collections.abc import Callable
+import time
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 import uvicorn
-from starlette.types import ASGIApp
-from uvicorn.supervisors import Multiprocess
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from uvicorn.supervisors.multiprocess import Multiprocess, Process
 
 from toolrail.core.errors import DefinitionError
+from toolrail.gateway import logs
 from toolrail.gateway.config import Config
 from toolrail.gateway.connections import Connection
+from toolrail.gateway.replies import unavailable
 
 WORKER_START_SECONDS = 60
+RETRY_SECONDS = 5.0
+"""Between tries to start a worker whose sources do not load."""
 KEEP_ALIVE_SECONDS = 75
 """Longer than most clients and proxies keep a connection, so no request meets a closing one."""
+CUT_SHORT = (
+    "The gateway stopped before this request had ended. A write that had started runs on, and the "
+    "same request again gets its outcome."
+)
 
 
 def listen(config: Config) -> socket.socket:
@@ -40,7 +51,7 @@ def url_of(listener: socket.socket) -> str:
 
 def run(app: ASGIApp, config: Config, listener: socket.socket) -> bool:
     """Serve until SIGTERM or SIGINT. Returns whether it started."""
-    server = uvicorn.Server(_settings(app, config))
+    server = uvicorn.Server(_settings(_answering_at_the_end(app), config))
     for number in (signal.SIGINT, signal.SIGTERM):
         # uvicorn raises the signal again once it has stopped, which would spoil a clean exit.
         signal.signal(number, server.handle_exit)
@@ -52,10 +63,33 @@ def run_workers(make_app: Callable[[], ASGIApp], config: Config, listener: socke
     """Each worker calls `make_app`, which must pickle. One that dies is replaced."""
     supervisor = _Supervisor(_settings(_MadeInWorker(make_app), config), [listener])
     supervisor.run()
-    return all(worker.exitcode != uvicorn.config.STARTUP_FAILURE for worker in supervisor.processes)
+    return supervisor.started
 
 
 class _Supervisor(Multiprocess):
+    started = False
+    _retry_at = 0.0
+
+    def init_processes(self) -> None:
+        super().init_processes()
+        self.started = all(each.wait_until_ready(WORKER_START_SECONDS) for each in self.processes)
+        if self.started:
+            logs.event("workers started")
+        else:
+            self.should_exit.set()
+
+    def keep_subprocess_alive(self) -> None:
+        """uvicorn would stop them all if one replacement failed, as it does after a bad edit."""
+        now = time.monotonic()
+        is_due = now >= self._retry_at
+        for place, worker in enumerate(self.processes):
+            if worker.exitcode is not None and is_due and not self.should_exit.is_set():
+                if worker.exitcode == uvicorn.config.STARTUP_FAILURE:
+                    self._retry_at = now + RETRY_SECONDS
+                logs.event("replacing a worker", logging.WARNING, status=worker.exitcode)
+                self.processes[place] = Process(self.config, self.sockets)
+                self.processes[place].start()
+
     def terminate_all(self) -> None:
         for listener in self.sockets:  # or the kernel would go on accepting while workers finish
             listener.close()
@@ -76,10 +110,31 @@ def _make_or_give_up(make_app: Callable[[], ASGIApp]) -> ASGIApp:
     from toolrail.core import faults
 
     try:
-        return make_app()
+        return _answering_at_the_end(make_app())
     except Exception as error:
         faults.report("A worker could not start", error)
         raise SystemExit(uvicorn.config.STARTUP_FAILURE) from None
+
+
+def _answering_at_the_end(app: ASGIApp) -> ASGIApp:
+    """uvicorn cancels what outlasts `stop_timeout`, and would call that an internal error."""
+
+    async def serve(scope: Scope, receive: Receive, send: Send) -> None:
+        has_begun = False
+
+        def send_noted(message: Message) -> Awaitable[None]:
+            nonlocal has_begun
+            has_begun = True
+            return send(message)
+
+        try:
+            await app(scope, receive, send_noted)
+        except asyncio.CancelledError:
+            if has_begun or scope["type"] != "http":
+                raise
+            await unavailable(CUT_SHORT).reply()(scope, receive, send)
+
+    return serve
 
 
 def _settings(app: Any, config: Config) -> uvicorn.Config:
@@ -96,5 +151,4 @@ def _settings(app: Any, config: Config) -> uvicorn.Config:
         proxy_headers=False,
         timeout_keep_alive=KEEP_ALIVE_SECONDS,
         timeout_graceful_shutdown=config.stop_timeout,
-        timeout_worker_healthcheck=WORKER_START_SECONDS,
     )

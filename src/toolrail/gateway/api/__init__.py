@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 async def openapi(request: Request) -> Json:
     """This document. It lists the tools that you may use."""
-    return document.describe(request, OPERATIONS)
+    return await document.describe(request, OPERATIONS)
 
 
 OPERATIONS: tuple[Operation, ...] = (

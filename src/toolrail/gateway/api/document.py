@@ -10,10 +10,13 @@ from urllib.parse import quote
 
 from pydantic import TypeAdapter
 
+from toolrail.core.call import Origin
 from toolrail.core.result import Json
 from toolrail.gateway.api import shapes, tools
-from toolrail.gateway.api.operations import KEY_CHARACTERS, Operation, Request
+from toolrail.gateway.api.operations import Operation, Request
 from toolrail.gateway.callers import OPERATOR
+from toolrail.gateway.calling import KEY_CHARACTERS
+from toolrail.gateway.pacing import paced
 
 SCHEMAS = "#/components/schemas/"
 _KEY = {
@@ -26,11 +29,14 @@ _DATA_KEYWORDS = ("const", "default", "enum", "examples")
 _NAMING_KEYWORDS = ("properties", "patternProperties", "$defs", "definitions", "dependentSchemas")
 
 
-def describe(request: Request, operations: Sequence[Operation]) -> Json:
+async def describe(request: Request, operations: Sequence[Operation]) -> Json:
     paths, schemas = map(dict, _fixed_parts(tuple(operations)))
     generic = paths["/v1/tools/{name}"]["post"]
-    for name, route in request.engine._runtime.catalog.visible(request.caller.scopes).items():
-        address = f"{SCHEMAS}tool.{name}"
+    runtime, caller = request.engine._runtime, request.caller
+    offered = runtime.catalog_for(Origin(runtime, caller)).visible(caller.scopes)
+
+    def add(name: str) -> None:
+        route, address = offered[name], f"{SCHEMAS}tool.{name}"
         schemas[f"tool.{name}"] = _moved(route.offered_schema(), address)
         paths[f"/v1/tools/{name}"] = {
             "post": {
@@ -38,11 +44,13 @@ def describe(request: Request, operations: Sequence[Operation]) -> Json:
                 "operationId": f"tool_{name}",
                 "tags": ["calls"],
                 "summary": route.tool.title,
-                "description": route.parameters.description,
+                "description": route.description(offered),
                 "parameters": [_KEY],
                 "requestBody": {"required": True, **_content({"$ref": address})},
             }
         }
+
+    await paced(add, offered)
     return {
         "openapi": "3.1.0",
         "info": {"title": "toolrail gateway", "version": version("toolrail")},

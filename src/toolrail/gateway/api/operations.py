@@ -1,7 +1,7 @@
 """One declaration for each route, from which both its handler and its description come."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import parse_qsl
@@ -11,20 +11,17 @@ from pydantic_core import to_json
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from toolrail.core.caller import Caller
-from toolrail.core.tasks import pause
+from toolrail.gateway.calling import KEY_CHARACTERS
 from toolrail.gateway.guard import BODY, CALLER, Access
-from toolrail.gateway.replies import Disconnected, Reply, invalid
+from toolrail.gateway.replies import Disconnected, Reply, disconnection, invalid
+from toolrail.gateway.retries import Try
 
 if TYPE_CHECKING:
     from toolrail.gateway.app import Gateway
 
 T = TypeVar("T")
-M = TypeVar("M", bound=BaseModel)
 
-KEY_CHARACTERS = 255
 FAULTS_SHOWN = 3
-PASSES = 6
-"""Of the event loop: enough for a closed connection to cancel its request."""
 
 
 class Request:
@@ -60,32 +57,35 @@ class Request:
             raise invalid(f"Idempotency-Key must have 1 to {KEY_CHARACTERS} characters.")
         return key
 
-    async def hear_of_disconnects(self) -> None:
-        """A retry must not reach the ledger before the news that its first try was given up.
+    async def writing(self, target: str, start: Callable[[], Awaitable[T]], keyed: bool) -> T:
+        """`while_connected`, for work that may write, and so may be the retry of other work."""
+        with Try(self.gateway.tries, self.caller.id, target, self.body) as this:
 
-        A busy loop reads it together with the end of the connection that it replaces.
-        """
-        for _ in range(PASSES):
-            await pause()
-        if leaving := [end for end, id in self.gateway.leaving.items() if id == self.caller.id]:
-            await asyncio.wait(leaving)
+            async def work() -> T:
+                if not keyed:
+                    await this.let_earlier_ones_leave()
+                return await start()
 
-    async def while_connected(self, work: Coroutine[Any, Any, T], after: float = 0) -> T:
+            return await self.while_connected(work(), on_leaving=this.give_up)
+
+    async def while_connected(
+        self, work: Awaitable[T], after: float = 0, on_leaving: Callable[[], None] | None = None
+    ) -> T:
         """Cancel `work` if the client leaves, which tells the ledger that it was not delivered.
 
         Watching takes a task, so work that is safe to lose starts it only `after` some seconds.
         """
         loop, task = asyncio.get_running_loop(), asyncio.current_task()
         assert task is not None
-        left: asyncio.Future[None] | None = None
+        has_left = False
         watching: asyncio.Task[None] | asyncio.Handle
 
         async def watch() -> None:
-            nonlocal left
-            while (await self.receive())["type"] != "http.disconnect":
-                pass
-            left = loop.create_future()
-            self.gateway.leaving[left] = self.caller.id
+            nonlocal has_left
+            await disconnection(self.receive)
+            has_left = True
+            if on_leaving is not None:
+                on_leaving()
             task.cancel()
 
         def begin() -> None:
@@ -96,14 +96,11 @@ class Request:
         try:
             return await work
         except asyncio.CancelledError:
-            if left is not None and not task.uncancel():
+            if has_left and not task.uncancel():
                 raise Disconnected from None
             raise
         finally:
             watching.cancel()
-            if left is not None:
-                del self.gateway.leaving[left]
-                left.set_result(None)
 
 
 Handler = Callable[..., Awaitable[Any]]

@@ -1,6 +1,7 @@
 """Hand in a model's response, and resume a turn."""
 
 import json
+from functools import partial
 from typing import Any
 
 from toolrail.core.result import Json
@@ -32,10 +33,9 @@ async def respond(request: Request, session: str) -> Json:
     """
     opened, query, key = session_of(request, session), request.query, request.idempotency_key()
     response = _decoded(request)
-    await request.hear_of_disconnects()
-    responding = opened.respond(response, query.dialect, key, query.atomic)
+    respond = partial(opened.respond, response, query.dialect, key, query.atomic)
     try:
-        return _view(await request.while_connected(responding))
+        return _view(await request.writing(session, respond, keyed=False))
     except (ValueError, TypeError, RecursionError):
         await _check_readable(response, request)
         raise
@@ -43,7 +43,7 @@ async def respond(request: Request, session: str) -> Json:
 
 async def resume(request: Request, session: str) -> Json:
     """Go on with the turn that an approval or a crash interrupted."""
-    return _view(await request.while_connected(session_of(request, session).resume()))
+    return _view(await request.writing(session, session_of(request, session).resume, keyed=True))
 
 
 def _decoded(request: Request) -> Any:

@@ -2,6 +2,7 @@
 
 import asyncio
 from base64 import b64decode
+from functools import partial
 from typing import Any
 
 from starlette.responses import Response
@@ -9,69 +10,75 @@ from starlette.responses import Response
 from toolrail.core.call import Origin
 from toolrail.core.result import Json
 from toolrail.engine.catalog import NoRoute
+from toolrail.engine.route import Route
 from toolrail.gateway.api import shapes
 from toolrail.gateway.api.operations import Operation, Request
 from toolrail.gateway.api.results import reply_for
-from toolrail.gateway.replies import Reply, not_found
+from toolrail.gateway.calling import origin_of, start_call
+from toolrail.gateway.pacing import paced
+from toolrail.gateway.replies import WATCH_AFTER, Reply, not_found
 from toolrail.policies.keeping import JSON
 from toolrail.store import sessions
-
-UNWATCHED_SECONDS = 0.02
-"""How long a read may run on for a client that has left."""
 
 
 async def list_tools(request: Request) -> Json:
     """List the tools that you may use."""
-    return await _described(request, None)
+    return await _described(request, await _origin(request), None)
 
 
 async def search_tools(request: Request) -> Json:
     """Find the best tools for a request, best first."""
+    query, origin = request.query, await _origin(request)
+    matches = await request.engine._runtime.finder.search_async(origin, query.q, query.k)
+    return await _described(request, origin, [match.name for match in matches])
+
+
+async def _origin(request: Request) -> Origin:
+    """Its versions are the session's or, with none, those that the caller's lone calls get."""
+    if request.query.session is None:
+        return Origin(request.engine._runtime, request.caller)
     session = request.engine.session(request.query.session, request.caller)
-    matches = await session.search_async(request.query.q, request.query.k)
-    return await _described(request, [match.name for match in matches])
+    if session._pins is not None:
+        await session._pins.load("list")
+    return session._origin
 
 
-async def _described(request: Request, only: list[str] | None) -> Json:
+async def _described(request: Request, origin: Origin, only: list[str] | None) -> Json:
     query, runtime = request.query, request.engine._runtime
-    session = request.engine.session(query.session, request.caller)
-    if query.session is not None and session._pins is not None:
-        await session._pins.load()
-    catalog, scopes = runtime.catalog_for(session._origin), request.caller.scopes
+    catalog, scopes = runtime.catalog_for(origin), request.caller.scopes
     if query.dialect is not None:  # a first export of many tools takes a while
         exporting = (query.dialect, query.strict, scopes, only)
         return {"tools": await asyncio.to_thread(catalog.schemas, *exporting)}
-    routes = {route.tool.name: route for route in catalog.visible(scopes).values()}
+    offered = catalog.visible(scopes)
+    routes = {route.tool.name: route for route in offered.values()}
     chosen = routes.values() if only is None else [routes[n] for n in only if n in routes]
-    return {
-        "tools": [
-            {
-                "name": route.tool.name,
-                "title": route.tool.title,
-                "description": route.parameters.description,
-                "parameters": route.offered_schema(),
-                "effect": route.tool.effect,
-                "idempotent": route.tool.idempotent,
-                "version": route.tool.version,
-            }
-            for route in chosen
-        ]
-    }
+
+    def entry(route: Route) -> Json:
+        return {
+            "name": route.tool.name,
+            "title": route.tool.title,
+            "description": route.description(offered),
+            "parameters": route.offered_schema(),
+            "effect": route.tool.effect,
+            "idempotent": route.tool.idempotent,
+            "version": route.tool.version,
+        }
+
+    return {"tools": await paced(entry, chosen)}
 
 
 async def call_tool(request: Request, name: str) -> Reply:
     """Call a tool. The body is its arguments."""
-    engine, caller, key = request.engine, request.caller, request.idempotency_key()
-    runtime = engine._runtime
-    route = runtime.catalog.find(name)
-    if isinstance(route, NoRoute):  # `engine.call` would let a client pick an old version
-        return reply_for(await runtime.start(route, name, None, Origin(runtime, caller)))
-    if route.ordered and key is None:
-        await request.hear_of_disconnects()
-    arguments: Any = request.body or b"{}"  # as bytes, so that the engine judges their encoding
-    calling = engine.call(name, arguments, caller, key)
-    after = 0 if route.ordered else UNWATCHED_SECONDS
-    return reply_for(await request.while_connected(calling, after))
+    runtime, key = request.engine._runtime, request.idempotency_key()
+    origin = origin_of(runtime, request.caller, request.scope)
+    route = runtime.catalog.find(name)  # a key may belong to a tool that is hidden from it now
+    if isinstance(route, NoRoute):
+        route = NoRoute(name, runtime.catalog_for(origin))  # it suggests what they may see
+    arguments = request.body or b"{}"  # as bytes, so that the engine judges their encoding
+    start = partial(start_call, runtime, route, name, arguments, origin, key)
+    if route.ordered:
+        return reply_for(await request.writing(route.tool.name, start, key is not None))
+    return reply_for(await request.while_connected(start(), WATCH_AFTER))
 
 
 async def read_result(request: Request, handle: str) -> Any:

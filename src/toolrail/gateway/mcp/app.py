@@ -56,7 +56,7 @@ class McpApp:
         request = messages.as_call(message)
         takes_json, takes_stream = _accepts(headers.get(b"accept", b""))
         if request is not None and takes_json and _agree(request, headers, scope):
-            flight = self._tools.prepare(request, caller)
+            flight = self._tools.prepare(request, caller, scope)
             if request.modern and (refusal := _wrong_header_argument(flight, scope)):
                 await send_json(send, 400, refusal)
             elif session is None:

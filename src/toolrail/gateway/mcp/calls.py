@@ -2,7 +2,8 @@
 
 import asyncio
 import re
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any
 
 from mcp_types import INVALID_PARAMS
 
@@ -10,19 +11,17 @@ from toolrail.core.call import Origin
 from toolrail.core.caller import Caller
 from toolrail.core.result import Json, Result
 from toolrail.core.runs import Run
-from toolrail.core.tasks import pause
 from toolrail.engine.engine import Engine
 from toolrail.engine.route import Route
 from toolrail.engine.runtime import Runtime
+from toolrail.gateway.calling import KEY_CHARACTERS, origin_of, start_call
 from toolrail.gateway.mcp import listing, messages, searching
 from toolrail.gateway.mcp.listing import Listed
 from toolrail.gateway.mcp.messages import CallRequest
 from toolrail.gateway.mcp.output import Output
+from toolrail.gateway.retries import Tries, Try
 from toolrail.results.data import dump
 
-PASSES_TO_NOTICE = 4
-"""Passes of the loop between a connection's end and the cancelling of its call."""
-KEY_CHARACTERS = 255
 TRACEPARENT = re.compile(r"[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-[0-9a-f]{16}-[0-9a-f]{2}")
 _ANY_OUTPUT = Output()
 
@@ -33,9 +32,7 @@ class Tools:
         self._search = search
         self._known: Runtime | None = None
         self._listed: dict[Route, Listed] = {}
-        self.writes: set[Flight] = set()
-        self.leaving: dict[Flight, asyncio.Future[None]] = {}
-        """Writes whose client has left, until the ledger knows that."""
+        self.tries = Tries()
 
     @property
     def runtime(self) -> Runtime:
@@ -44,21 +41,22 @@ class Tools:
             self._known, self._listed = runtime, {}
         return runtime
 
-    def page(self, caller: Caller, cursor: str | None) -> Json | None:
+    async def page(self, caller: Caller, cursor: str | None) -> Json | None:
         runtime = self.runtime
         catalog = runtime.catalog_for(Origin(runtime, caller))
+        offered = catalog.visible(caller.scopes)
         if not self._search:
-            routes = catalog.visible(caller.scopes).values()
-            return listing.page((self._describe(route, runtime) for route in routes), cursor)
+            tools = (self._describe(route, runtime) for route in offered.values())
+            return await listing.page(tools, cursor, offered)
         if cursor is not None:
             return None
         shown = searching.always_shown(runtime, catalog, caller)
-        find, *others = (self._describe(route, runtime).entry for route in shown)
+        find, *others = (self._describe(route, runtime).entry(offered) for route in shown)
         return {"tools": [find, searching.CALL_TOOL, *others]}
 
-    def prepare(self, request: CallRequest, caller: Caller) -> "Flight":
+    def prepare(self, request: CallRequest, caller: Caller, scope: Mapping[str, Any]) -> "Flight":
         runtime = self.runtime
-        origin = Origin(runtime, caller)
+        origin = origin_of(runtime, caller, scope)
         flight = Flight(self, runtime, request, origin)
         catalog = runtime.catalog_for(origin)
         if self._search:
@@ -89,6 +87,7 @@ class Flight:
         self._tools = tools
         self._runtime = runtime
         self._task: asyncio.Task[object] | None = None
+        self._try: Try | None = None
         self._cancelled = False
 
     @property
@@ -112,8 +111,10 @@ class Flight:
             problem = f"{messages.KEY} must be text of 1 to {KEY_CHARACTERS} characters."
             return messages.error(request.id, INVALID_PARAMS, problem)
         task = self._task = asyncio.current_task()
+        sent = self._arguments if type(self._arguments) is str else dump(self._arguments)
+        start = self._write if self.writes else self._start
         try:
-            result = self.refusal or await (self._write(key) if self.writes else self._start(key))
+            result = self.refusal or await start(sent, key)
         except asyncio.CancelledError:
             if self._cancelled and task is not None and not task.uncancel():
                 return None
@@ -134,43 +135,21 @@ class Flight:
         self._cancelled = True
         if self._task is not None:
             self._task.cancel()
-            if self.writes:
-                self._tools.leaving[self] = self._task.get_loop().create_future()
+            if self._try is not None:
+                self._try.give_up()
         return True
 
-    async def _write(self, key: str | None) -> Result:
-        """A retry must not reach the ledger before the news that its first try was given up."""
-        writes, leaving = self._tools.writes, self._tools.leaving
-        writes.add(self)
-        try:
-            if len(writes) > 1:
-                for _ in range(PASSES_TO_NOTICE):
-                    await pause()
-                if earlier := [end for each, end in leaving.items() if self._may_repeat(each)]:
-                    await asyncio.wait(earlier)
-            return await self._start(key)
-        finally:
-            writes.remove(self)
-            if end := leaving.pop(self, None):
-                end.set_result(None)
+    async def _write(self, sent: str, key: str | None) -> Result:
+        with Try(self._tools.tries, self.origin.owner, self.name, sent) as self._try:
+            if key is None:
+                await self._try.let_earlier_ones_leave()
+            return await self._start(sent, key)
 
-    def _may_repeat(self, other: "Flight") -> bool:
-        return other.name == self.name and other.origin.owner == self.origin.owner
-
-    def _start(self, key: str | None) -> Awaitable[Result]:
-        parent = self.request.meta.get("traceparent")
+    def _start(self, sent: str, key: str | None) -> Awaitable[Result]:
+        runtime, origin, name, meta = self._runtime, self.origin, self.name, self.request.meta
+        route = self.tool.route if self.tool else runtime.catalog_for(origin).find(name)
+        parent, tracer = meta.get("traceparent"), None
         if type(parent) is str and (trace := TRACEPARENT.fullmatch(parent)):
-            self.origin.run = Run(self.origin, trace[1])
-            if (tracer := self._runtime.events.tracer) is not None:
-                return tracer.continued(self.request.meta, self._call(key))
-        return self._call(key)
-
-    def _call(self, key: str | None) -> Awaitable[Result]:
-        runtime, origin, name, sent = self._runtime, self.origin, self.name, self._arguments
-        arguments = sent if type(sent) is str else dump(sent)
-        if self.tool is None:  # even "refund@1.0.0": a client does not get to pick a version
-            route = runtime.catalog_for(origin).find(name)
-            return runtime.start(route, name, arguments, origin)
-        if runtime.versions is not None:
-            return runtime.versions.call(name, arguments, origin, key)
-        return runtime.start(self.tool.route, name, arguments, origin, key)
+            origin.run, tracer = Run(origin, trace[1]), runtime.events.tracer
+        calling = start_call(runtime, route, name, sent, origin, key)
+        return calling if tracer is None else tracer.continued(meta, calling)

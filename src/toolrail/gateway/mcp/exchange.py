@@ -9,9 +9,8 @@ from toolrail.core.tasks import spawn
 from toolrail.gateway.mcp import messages
 from toolrail.gateway.mcp.calls import Flight
 from toolrail.gateway.mcp.progress import Reports
+from toolrail.gateway.replies import WATCH_AFTER, disconnection
 
-WATCH_AFTER = 0.02
-"""Seconds before a read is watched for its client's leaving. Most end sooner, and save a task."""
 PING_SECONDS = 15.0
 """A proxy would close a response that stays silent."""
 
@@ -82,8 +81,7 @@ class Exchange:
 
     async def _cancel_on_disconnect(self) -> None:
         """In every revision: no stream can be resumed, so the answer could never arrive."""
-        while (await self._receive())["type"] != "http.disconnect":
-            pass
+        await disconnection(self._receive)
         self._flight.cancel()
 
     def _ping(self) -> None:

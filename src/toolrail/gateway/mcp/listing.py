@@ -1,6 +1,6 @@
 """An engine's tools as MCP lists them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from itertools import dropwhile, islice
 
@@ -10,6 +10,7 @@ from toolrail.core.result import Json
 from toolrail.engine.route import Route
 from toolrail.engine.runtime import Runtime
 from toolrail.gateway.mcp.output import Output, as_object
+from toolrail.gateway.pacing import paced
 
 PAGE_TOOLS = 500
 """Generous, since some clients never ask for a second page."""
@@ -40,13 +41,16 @@ class Listed:
     def output(self) -> Output:
         return Output.of(self.route.tool, self._runtime)
 
+    def entry(self, offered: Mapping[str, Route]) -> Json:
+        """`run_code` tells of the tools that its caller is offered."""
+        return {**self._entry, "description": self.route.description(offered)}
+
     @cached_property
-    def entry(self) -> Json:
+    def _entry(self) -> Json:
         tool = self.route.tool
         entry = {
             "name": self.name,
             "title": tool.title,
-            "description": self.route.parameters.description,
             "inputSchema": self.input_schema,
             "annotations": {
                 "readOnlyHint": not self.writes,
@@ -58,11 +62,13 @@ class Listed:
         return entry if self.output.schema is None else entry | {"outputSchema": self.output.schema}
 
 
-def page(tools: Iterable[Listed], cursor: str | None) -> Json | None:
+async def page(
+    tools: Iterable[Listed], cursor: str | None, offered: Mapping[str, Route]
+) -> Json | None:
     """A cursor names its page's first tool, so it holds in any worker. None if there is none."""
     rest = dropwhile(lambda tool: cursor is not None and tool.name != cursor, tools)
     taken = list(islice(rest, PAGE_TOOLS + 1))
     if cursor is not None and not taken:
         return None
     more = {"nextCursor": taken.pop().name} if len(taken) > PAGE_TOOLS else {}
-    return {"tools": [tool.entry for tool in taken], **more}
+    return {"tools": await paced(lambda tool: tool.entry(offered), taken), **more}

@@ -24,7 +24,7 @@ def make_server(tools: Tools, caller_of: Callable[[Request], Caller]) -> Server[
         result = await call_next(ctx)
         if ctx.method != "tools/list":
             return result
-        page = tools.page(caller_of(ctx), (ctx.params or {}).get("cursor") or None)
+        page = await tools.page(caller_of(ctx), (ctx.params or {}).get("cursor") or None)
         if page is None:
             raise MCPError(INVALID_PARAMS, "That cursor is not valid. List the tools afresh.")
         return result | page

@@ -115,7 +115,7 @@ class _Connection:
             known = self._tools.runtime
 
     def _begin(self, request: CallRequest) -> None:
-        flight = self._by_id[request.id] = self._tools.prepare(request, self._caller())
+        flight = self._by_id[request.id] = self._tools.prepare(request, self._caller(), {})
         if self._pipes.ended:
             flight.origin.connected = False
         self._flights[flight] = self._loop.create_task(self._answer(flight))
