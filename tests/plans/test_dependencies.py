@@ -178,6 +178,12 @@ async def test_one_call_answers_for_those_that_it_covers(shop, calls, ran):
     assert all(r.ok and r.value == expected.get(r.name, r.value) for r in turn.results)
 
 
+async def test_calls_merge_however_far_apart_they_are_listed(shop):
+    calls = [(name, {"name": str(n)}) for name in ("get_logo", "get_year") for n in range(128)]
+    await company(shop).session().respond(said(*calls))
+    assert shop.log == ["info"] * 128
+
+
 async def test_calls_merge_in_a_plan(shop):
     steps = step("a", "get_logo", name="acme"), step("b", "get_year", name="acme")
     assert outcome(await company(shop).call(*plan(*steps))) == {"a": "acme.png", "b": 1999}
@@ -317,3 +323,11 @@ def test_mistakes(first, second, words):
             tool(work, name=name, effect="read", policies=[policy] if policy else [])
             for name, policy in (("a", first), ("b", second))
         )
+
+
+async def test_a_trigger_sees_the_default_of_an_argument_that_was_left_out(shop):
+    @tool(effect="read", policies=[Trigger("pay", arguments={"order": "{args.order}"})])
+    async def due(order: str = "usual"): ...
+
+    await shop.engine(None, due).call("due")
+    assert shop.paid == ["usual"]

@@ -1,4 +1,6 @@
 import asyncio
+import json
+from decimal import Decimal
 
 import pytest
 
@@ -320,3 +322,42 @@ async def test_the_record_joins_the_calls_of_a_fan_out_to_the_step_that_used_the
     assert [(edge["from"], edge["to"]) for edge in edges] == [
         (f"{id}.step_fan.{n}", f"{id}.step_sum") for n in range(2)
     ]
+
+
+@pytest.mark.parametrize("depth", range(188, 203, 2))
+async def test_a_very_deep_result_does_not_cost_the_outcome(shop, depth):
+    deep = tool(lambda: json.loads("[" * depth + "]" * depth), name="deep", effect="read")
+    steps = step("pay", "pay", order="A"), step("one", "deep"), step("fan", "deep", for_each=[1])
+    assert outcome(await shop.engine(None, deep).call(*plan(*steps)))["pay"] == "paid 1 for A"
+
+
+async def test_a_policys_plain_text_is_one_item_of_a_fan_out(shop):
+    async def answer(call, proceed):
+        return call.answer(None, "yes, twice")
+
+    wordy = tool(lambda: None, name="wordy", effect="read", policies=[answer])
+    result = await shop.engine(None, wordy).call(*plan(step("fan", "wordy", for_each=[1, 2])))
+    assert outcome(result)["fan"] == ["yes, twice"] * 2
+
+
+async def test_filling_in_references_leaves_the_plans_own_arguments_as_they_were(shop):
+    seen = []
+
+    async def watch(call, proceed):
+        result = await proceed(call)
+        seen.append(call.arguments)
+        return result
+
+    steps = step("a", "echo", value=1), step("b", "echo", value=[{"n": "{step_a}"}], tag="{step_c}")
+    name, arguments = plan(*steps, step("c", "echo", value="c"))
+    assert outcome(await shop.engine(policies=[watch]).call(name, arguments))["b"] == [{"n": 1}]
+    assert seen[-1] == arguments
+
+
+@pytest.mark.parametrize("numeral", ["0.10000000000000000001", "1e-400", "12345678901234567891E+2"])
+async def test_no_digit_of_a_literal_is_lost(shop, numeral):
+    text = json.dumps(plan(step("pay", "pay", order="A", amount=-1))[1]).replace(
+        "-1", "-" + numeral
+    )
+    paid = outcome(await shop.engine().call("run_plan", text))["pay"]
+    assert Decimal(paid.split()[1]) == Decimal("-" + numeral)

@@ -1,6 +1,7 @@
 """Calls that depend on each other or on the session's entries, in a turn or inside another call."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from itertools import chain
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from toolrail.core import faults
@@ -131,8 +132,6 @@ class Dependent(Job):
         """These may make an entry that it reads."""
         self.reads_entries = False
         self.template: Template | None = None
-        self.call_ids: tuple[str, ...] = ()
-        """The calls that its result was made of, if it is not itself one."""
 
     @property
     def label(self) -> str:
@@ -141,15 +140,17 @@ class Dependent(Job):
         )
 
     def unmet(self, call: Call) -> Result | None:
-        inputs: list[str] = []
         for required in self.required:
-            if (result := required.result) is not None:
-                if result.error is not None:
-                    reason = f"it depends on {required.label}, which ended as {result.error.code}."
-                    return call.refuse("dependency_failed", reason)
-                inputs += required.call_ids or (result.call_id,)
-        call.inputs = tuple(inputs)
+            if (result := required.result) is not None and result.error is not None:
+                reason = f"it depends on {required.label}, which ended as {result.error.code}."
+                return call.refuse("dependency_failed", reason)
+        if call.origin.services.events.watched:
+            call.inputs = tuple(chain.from_iterable(job.call_ids() for job in self.required))
         return None
+
+    def call_ids(self) -> Iterable[str]:
+        """The calls that gave its result, for the record."""
+        return (self.result.call_id,) if self.result else ()
 
 
 def refused(call: Call, refusal: Refusal) -> Result:

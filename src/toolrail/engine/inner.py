@@ -15,6 +15,7 @@ from toolrail.store import ledger
 
 
 class InnerCall(Call):
+    nested = True
     gate: Gate | None = None
     depth = 0
     """How many triggers have led to it."""
@@ -37,6 +38,7 @@ class Inner:
         self._outer = getattr(parent, "gate", None) or self.turn.shared.get(Gate)
         self.catalog = runtime.catalog_for(self.origin)
         self._is_dry = parent.dry_run or self.origin.dry_run
+        self._events, self._parent_id = runtime.events, parent.id
         self._routes: dict[str, Route | NoRoute] = {}
         if self._outer is not None:
             self.gate = Gate(runtime, self.turn, self._outer)
@@ -76,10 +78,12 @@ class Inner:
         return self.gate
 
     def call(self, label: str, name: str, route: Route | NoRoute, arguments: object) -> InnerCall:
-        parent = self.parent
-        call = InnerCall(f"{parent.id}.{label}", name, route.tool, arguments, self.origin)
-        call.turn, call.nested = self.turn, True
-        call.made_by(parent)
+        call = InnerCall(f"{self._parent_id}.{label}", name, route.tool, arguments, self.origin)
+        call.turn = self.turn
+        if self._events.watched:
+            call.made_by(self.parent)
+        else:
+            call.parent_id = self._parent_id
         return call
 
     def refusal(self, route: Route | NoRoute, call: InnerCall) -> Result | None:
@@ -93,7 +97,7 @@ class Inner:
         self, route: Route | NoRoute, call: InnerCall, refusal: Result | None, *place: int
     ) -> Result:
         gate = self.gate
-        if self.runtime.events.subscriptions:
+        if self._events.subscriptions:
             call.emit(Preparing)
         if route.contains:
             self.published.orders[call] = self.order + place

@@ -5,7 +5,7 @@ others starts the moment that they have ended.
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from collections.abc import Callable, Coroutine, Sequence
 from typing import Any
 
 from toolrail.core.call import Call
@@ -16,7 +16,7 @@ from toolrail.engine import eager
 from toolrail.engine.catalog import NoRoute
 from toolrail.engine.route import Route
 
-BATCH = 64
+BATCH = 16
 """Reads start this many at a time, so that quick ones are gone before the next take up memory."""
 
 Step = tuple[Route | NoRoute, Call]
@@ -30,6 +30,7 @@ class Job:
 
     ordered: bool
     steppable: bool
+    route: Route | NoRoute
     needs: Sequence["Job"]
     result: Result | None
     unlocks: list["Job"] | None
@@ -67,18 +68,23 @@ class Scheduler:
 
     async def run_jobs(self, jobs: Sequence[Job]) -> None:
         """Each is listed after those that it needs."""
+        reads: list[Job] = []
         try:
-            await self._run([(job, job) for job in jobs], None, self._flow)
+            for job in jobs:
+                if job.ordered:
+                    await self._flow(reads)
+                    await job.run()
+                    reads = []
+                else:
+                    reads.append(job)
+            await self._flow(reads)
+            if self._dropped:
+                await self.cancel()
         except BaseException:
             await self.cancel()
             raise
 
-    def run(self, steps: Sequence[Step], check: Check | None) -> Awaitable[list[Result]]:
-        return self._run(steps, check, self._overlap)
-
-    async def _run(
-        self, steps: Sequence[Any], check: Check | None, overlap: Callable[..., Awaitable[None]]
-    ) -> list[Result]:
+    async def run(self, steps: Sequence[Step], check: Check | None) -> list[Result]:
         results: list[Result] = []
         reads: list[Step] = []
         for step in steps:
@@ -87,11 +93,11 @@ class Scheduler:
                 reads.append(step)
                 continue
             if reads:
-                await overlap(reads, check, results)
+                await self._overlap(reads, check, results)
                 reads = []
             results.append(self._stopped(step, check, results) or await route.run(call))
         if reads:
-            await overlap(reads, check, results)
+            await self._overlap(reads, check, results)
         if self._dropped:
             await self.cancel()
         return results
@@ -99,15 +105,15 @@ class Scheduler:
     async def cancel(self) -> None:
         await stop([*self._running.values(), *self._dropped, *self._branches])
 
-    async def _flow(self, steps: list[tuple[Job, Job]], *_: object) -> None:
+    async def _flow(self, jobs: list[Job]) -> None:
         """Run reads that may need each other."""
-        jobs = [job for job, _same in steps]
         for job in jobs:
             for needed in job.needs:
                 if needed.result is None:
                     if needed.unlocks is None:
-                        needed.unlocks = []
-                    needed.unlocks.append(job)
+                        needed.unlocks = [job]
+                    else:
+                        needed.unlocks.append(job)
                     job.waiting += 1
         await self._start([job for job in jobs if not job.waiting])
         for branch in self._branches:  # which grows meanwhile
@@ -116,7 +122,8 @@ class Scheduler:
 
     async def _start(self, jobs: list[Job]) -> None:
         steps: list[Any] = [(_Lead(job, self) if job.unlocks else job, job) for job in jobs]
-        await self._overlap(steps, None, [])
+        may_merge = len(jobs) > BATCH and any(job.route.waits for job in jobs)
+        await self._overlap(steps, None, [], len(jobs) if may_merge else BATCH)
 
     async def lead(self, job: Job) -> Result:
         """Run a job and, in the same task, a chain of those that it unlocks."""
@@ -141,14 +148,16 @@ class Scheduler:
             step[1].emit(Done, answer)
         return answer
 
-    async def _overlap(self, steps: list[Step], check: Check | None, earlier: list[Result]) -> None:
+    async def _overlap(
+        self, steps: list[Step], check: Check | None, earlier: list[Result], batch: int = BATCH
+    ) -> None:
         """Run reads together, and add their results to `earlier`."""
         running = self._running
         results: dict[Call, Result] = {}
         paused: list[tuple[Call, Coroutine[Any, Any, Result]]] = []
         try:
-            for start in range(0, len(steps), BATCH):
-                for step in steps[start : start + BATCH]:
+            for start in range(0, len(steps), batch):
+                for step in steps[start : start + batch]:
                     route, call = step
                     if check and (answer := self._stopped(step, check, earlier)):
                         results[call] = answer

@@ -43,7 +43,9 @@ class Firing:
         trigger, runtime = self._trigger, self._runtime
         not_started = f"This result should have started {trigger.tool}, but did not:"
         data = visible(result.content, cause.tool, runtime)
-        names = {"result": data, "args": exact(result.arguments_json or "{}")}
+        properties = runtime.parameters(cause.tool).schema.get("properties", {})
+        defaults = {k: v["default"] for k, v in properties.items() if _has_default(v)}
+        names = {"result": data, "args": defaults | exact(result.arguments_json or "{}")}
         try:
             if trigger.when is not None and not await self._ask(trigger.when, names, cause):
                 return []
@@ -108,3 +110,7 @@ class Firing:
         own = parse(dump(names))  # with floats, and a copy that it may change
         asked = (own["result"], own["args"], Context(cause))
         return await invoke(function, *asked, clock=self._runtime.clock, seconds=CALLBACK_SECONDS)
+
+
+def _has_default(schema: object) -> bool:
+    return isinstance(schema, dict) and "default" in schema

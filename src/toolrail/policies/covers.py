@@ -71,8 +71,8 @@ class Covers(BuiltIn):
 
 
 def _takes_all(whole: Json, part: Json) -> bool:
-    names = part.get("properties", {}).keys()
-    return set(whole.get("required", ())) <= names <= whole.get("properties", {}).keys()
+    names = part.get("properties", ())
+    return set(whole.get("required", ())) <= set(names) <= set(whole.get("properties", ()))
 
 
 class _Group:
@@ -90,7 +90,8 @@ class _Group:
             return None
         key = (_Group, cover, host.parameters(call.tool).canonical(call.arguments))
         table = call.turn.shared
-        return table.get(key) or table.setdefault(key, _Group(key, table))
+        group: _Group = table.get(key) or table.setdefault(key, _Group(key, table))
+        return group
 
     async def gather(self) -> None:
         try:

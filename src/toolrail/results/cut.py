@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from itertools import chain, tee
 from typing import Any
 
+from jiter import to_json
+
 from toolrail.results.data import dump
 from toolrail.results.paths import Steps, below
 
@@ -18,6 +20,7 @@ LEAST_ROOM = 60
 LEAST_FOR_ITEM = 300
 FEWEST_SHOWN = 8
 """A container that cannot show all its entries gives none over this fraction of its room."""
+MANY_ENTRIES = 32
 KEY_CHARACTERS = 120
 SHORT_KEY = (KEY_CHARACTERS - 2) // 6
 """It fits even if every character is escaped."""
@@ -46,6 +49,8 @@ class _Entry:
 
 def cut(data: Any, room: int, key_fields: Sequence[Steps] = ()) -> str:
     """JSON text of at most `room` characters, which must be LEAST_ROOM or more."""
+    if type(data) in (list, dict) and not key_fields and (text := _small_entries(data, room)):
+        return text
     if size(data, room) <= room:
         return dump(data)
     if isinstance(data, list | dict):
@@ -75,6 +80,12 @@ def limit_items(data: Any, most: int) -> tuple[Any, bool]:
 
 def size(data: Any, bound: int) -> int:
     """The length of the JSON text, or some number over `bound`."""
+    text = _text_within(data, bound)
+    return bound + 1 if text is None else len(text)
+
+
+def _text_within(data: Any, bound: int) -> str | None:
+    """The JSON text, if it is no longer than `bound`. A huge one is never written."""
     least, pending = 0, [data]
     while pending:
         value = pending.pop()
@@ -90,8 +101,9 @@ def size(data: Any, bound: int) -> int:
         else:
             least += 1
         if least > bound:
-            return least
-    return len(dump(data))
+            return None
+    text = to_json(data).decode()
+    return text if len(text) <= bound else None
 
 
 def longest_start(text: str, room: int) -> int:
@@ -109,26 +121,53 @@ def _cut_text(text: str, room: int) -> str:
     return dump(f"{text[:shown]}… {_left_out(shown, len(text), 'characters')}")
 
 
+def _mark(data: Any, shown: int, total: int) -> str:
+    if not isinstance(data, dict):
+        return dump(f"… {_left_out(shown, total, 'items')}")
+    key = next(key for n in range(len(data) + 1) if (key := f"…{n or ''}") not in data)
+    return f"{dump(key)}:{dump(_left_out(shown, total, 'keys'))}"
+
+
+def _small_entries(data: Any, room: int) -> str | None:
+    """A short cut for a long container whose first entries are small and fill the room."""
+    if len(data) < MANY_ENTRIES:
+        return None
+    is_object = type(data) is dict
+    least, parts, length = LEAST_ROOM if is_object else LEAST_FOR_ITEM, [], 1
+    for key, value in data.items() if is_object else enumerate(data):
+        if (text := _text_within(value, least)) is None:
+            return None
+        if is_object:
+            if len(label := to_json(key[:KEY_CHARACTERS]).decode()) > KEY_CHARACTERS:
+                return None
+            text = f"{label}:{text}"
+        parts.append(text)
+        if (length := length + len(text) + 1) > room:
+            break
+    else:
+        return None
+    while parts and length + len(_mark(data, 0, len(data))) + 1 > room:
+        length -= len(parts.pop()) + 1
+    if not parts:
+        return None
+    text = ",".join([*parts, _mark(data, len(parts), len(data))])
+    return f"{{{text}}}" if is_object else f"[{text}]"
+
+
 def _cut_container(data: Any, room: int, key_fields: Sequence[Steps]) -> str:
     is_object = isinstance(data, dict)
     total = data.total if isinstance(data, _Head) else len(data)
     least = LEAST_ROOM if is_object else LEAST_FOR_ITEM
 
-    def mark(shown: int) -> str:
-        if not is_object:
-            return dump(f"… {_left_out(shown, total, 'items')}")
-        key = next(key for n in range(len(data) + 1) if (key := f"…{n or ''}") not in data)
-        return f"{dump(key)}:{dump(_left_out(shown, total, 'keys'))}"
-
     free = room - 1  # two brackets, less the comma that the last entry does not need
     entries, again = tee(_entries(data, key_fields, free))
     shown = _admit(entries, free, least)
     if len(shown) < total:
-        free -= len(mark(0)) + 1
+        free -= len(_mark(data, 0, total)) + 1
         shown = _admit(again, free, max(least, room // FEWEST_SHOWN))
     parts = _share(shown, free - sum(len(entry.label) + entry.room + 1 for entry in shown))
     if len(shown) < total:
-        parts.append(mark(len(shown)))
+        parts.append(_mark(data, len(shown), total))
     return f"{{{','.join(parts)}}}" if is_object else f"[{','.join(parts)}]"
 
 

@@ -17,6 +17,7 @@ KEYS_LISTED = 12
 FEW_HOLES = 4
 
 _STEP = r"\.([^.\[\]{}]+)|\[(-?\d{1,9}|\*)\]"
+_NUMBER_OUTLINE = bytes.maketrans(b"123456789+-eE", b"00000000000..")
 _steps_of = re.compile(_STEP).findall
 _is_path = re.compile(f"(?:{_STEP})*").fullmatch
 
@@ -32,6 +33,7 @@ class Reference:
         self.path = _path(path) if path else ()
         self.argument = argument
         self.container = container
+        """None if it is a whole argument."""
         self.key = key
 
 
@@ -54,6 +56,11 @@ def exact(text: str) -> Any:
         return from_json(text.encode(), float_mode="decimal", cache_mode="keys")
     except (ValueError, ArithmeticError):
         return text.encode(errors="replace").decode()
+
+
+def may_hold_fraction(text: str) -> bool:
+    """If not, plain parsing loses no digit of this JSON text."""
+    return b"0.0" in text.encode().translate(_NUMBER_OUTLINE)
 
 
 def read_path(text: str) -> Path | None:
@@ -93,22 +100,31 @@ def _mismatch(value: Any, step: str | int | None) -> str:
 
 
 class Template:
-    """Arguments, with a hole for each reference. It takes `data` over."""
+    """Arguments, with a hole for each reference. The data that it is given is never changed."""
 
     __slots__ = ("data", "holes")
 
     def __init__(self, data: Json, match: Grammar) -> None:
         self.data = data
         self.holes: list[Reference] = []
-        self._search(data, None, match)
-
-    def _search(self, container: Any, argument: str | None, match: Grammar) -> None:
-        for key, value in container.items() if type(container) is dict else enumerate(container):
+        for key, value in data.items():
             if type(value) is str:
                 if found := match(value):
-                    self.holes.append(Reference(found, argument or key, container, key))
+                    self.holes.append(Reference(found, key, None, key))
             elif type(value) is dict or type(value) is list:
-                self._search(value, argument or key, match)
+                self.data = data.copy() if self.data is data else self.data
+                self.data[key] = self._searched(value, key, match)
+
+    def _searched(self, given: Any, argument: str, match: Grammar) -> Any:
+        """A copy, into which values can be put."""
+        own = given.copy()
+        for key, value in given.items() if type(given) is dict else enumerate(given):
+            if type(value) is str:
+                if found := match(value):
+                    self.holes.append(Reference(found, argument, own, key))
+            elif type(value) is dict or type(value) is list:
+                own[key] = self._searched(value, argument, match)
+        return own
 
     def literals(self) -> Json:
         """The arguments that hold no reference."""
@@ -117,24 +133,24 @@ class Template:
             known.pop(hole.argument, None)
         return known
 
-    def put(self, value_of: Callable[[Reference], Any], limit: int) -> None:
-        """Put the values into `data`. They are never searched.
+    def filled(self, value_of: Callable[[Reference], Any], limit: int) -> Json:
+        """The arguments, good until it is filled again. A value that is put in is never searched.
 
         Raises:
             Refusal: A reference leads nowhere, or the whole is over `limit` bytes.
         """
-        size, many = 0, len(self.holes) > FEW_HOLES
+        data, size, many = self.data.copy(), 0, len(self.holes) > FEW_HOLES
         for hole in self.holes:
-            hole.container[hole.key] = value = value_of(hole)
+            (hole.container or data)[hole.key] = value = value_of(hole)
             if many and (size := size + len(to_json(value))) > limit:
                 raise Refusal(
                     "too_large", f"with its references filled in it is over {limit:,} bytes."
                 )
+        return data
 
     def fill(self, value_of: Callable[[Reference], Any], limit: int) -> str:
-        """The same, and then the arguments as JSON text."""
+        """The same as JSON text."""
         try:
-            self.put(value_of, limit)
-            return to_json(self.data).decode()
+            return to_json(self.filled(value_of, limit)).decode()
         except RecursionError:
             raise Refusal("too_large", "its references make it nest too deeply.") from None

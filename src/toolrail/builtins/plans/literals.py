@@ -1,6 +1,6 @@
 """Checks those of a step's arguments that are known before the plan runs."""
 
-from functools import cached_property
+from collections.abc import Callable
 from typing import Any
 
 from toolrail.arguments import diagnose
@@ -20,6 +20,14 @@ class Literals:
         self._parameters, policies = host.parameters(tool), host.applied[tool]
         self._sourced = {p.parameter for p in policies if isinstance(p, Source)}
         self._is_rewritten = any(getattr(p, "stage", None) in _REWRITING for p in policies)
+        schema = self._parameters.schema
+        self._names = set(schema.get("properties", ()))
+        self._required = set(schema.get("required", ())) - self._sourced
+        loose: Json = {key: schema[key] for key in ("properties", "$defs") if key in schema}
+        try:
+            self._is_valid: Callable[[Json], bool] = validator_for(loose).is_valid
+        except ValueError:  # a pattern that only Python reads, say
+            self._is_valid = lambda known: False
 
     def check(self, template: Template) -> None:
         """Raises Refusal."""
@@ -28,23 +36,12 @@ class Literals:
         if not (template.holes or self._sourced):
             self._parameters.check(dump(template.data))
             return
-        names, required, is_valid = self._quick
         known = template.literals()
         for name in self._sourced:
             known.pop(name, None)
-        if not (required <= template.data.keys() <= names and (not known or is_valid(known))):
+        has_its_names = self._required <= template.data.keys() <= self._names
+        if not (has_its_names and (not known or self._is_valid(known))):
             self._diagnose(known, self._sourced | (template.data.keys() - known.keys()))
-
-    @cached_property
-    def _quick(self) -> tuple[set[str], set[str], Any]:
-        schema = self._parameters.schema
-        loose: Json = {key: schema[key] for key in ("properties", "$defs") if key in schema}
-        try:
-            is_valid: Any = validator_for(loose).is_valid
-        except ValueError:  # a pattern that only Python reads, say
-            is_valid = lambda known: False  # noqa: E731
-        required = set(schema.get("required", ())) - self._sourced
-        return set(schema.get("properties", ())), required, is_valid
 
     def _diagnose(self, known: Json, open_: set[str]) -> None:
         shape = self._parameters.shape

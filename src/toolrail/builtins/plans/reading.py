@@ -104,11 +104,9 @@ def certain_calls(steps: list[Step]) -> Counter[Tool[..., Any]]:
 
 def _step(written: Json, place: int, plan: "Plan") -> Step:
     id, name = written["id"], written["tool"]
-    step = Step(plan.routes.get(name) or _route(id, name, place, plan), place)
+    route = plan.routes.get(name) or _route(id, name, place, plan)
     match = _REFERENCES_AND_ITEM if "for_each" in written else _REFERENCES
-    step.id, step.name, step.plan = id, name, plan
-    step.template = Template(written.get("args") or {}, match)
-    step.references = step.template.holes
+    step = Step(id, name, Template(written.get("args") or {}, match), route, place, plan)
     if "for_each" in written:
         step.items = Template({"for_each": written["for_each"]}, _REFERENCES)
         step.references = step.references + step.items.holes
@@ -145,7 +143,7 @@ def _link(step: Step, plan: "Plan") -> None:
             step.reads_entries = True
             plan.entry_names.add(name)
         elif name != ITEM:
-            if (other := plan.step(name)) is None:
+            if (other := plan.steps.get(name) or plan.step(name)) is None:
                 raise Refusal(
                     "dependency_failed",
                     f"{step.id} refers to {{{name}}}, but the plan has no such step.",
@@ -155,6 +153,7 @@ def _link(step: Step, plan: "Plan") -> None:
                 reason = f"{step.id} refers to {{{name}}}, {PRIVATE_RESULT}"
                 raise Refusal("dependency_failed", reason, (f"steps.{step.place}",))
             required.append(other)
+            plan.referred[name] = other
     step.required = required if len(required) < 2 else list(dict.fromkeys(required))
 
 

@@ -3,13 +3,17 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from toolrail.arguments.parsing import nests_deeper
 from toolrail.builtins.plans.steps import Step
 from toolrail.core.result import Json, Result
 from toolrail.results.data import dump, parse
-from toolrail.results.references import exact
+from toolrail.results.references import exact, may_hold_fraction
 
 if TYPE_CHECKING:
     from toolrail.builtins.plans.running import Plan
+
+DEEPEST = 190
+"""A deeper value is shown as text, since the whole report may have only 200 levels."""
 
 
 def report(plan: "Plan", show: Sequence[str] | None, notes: Sequence[str] = ()) -> Result:
@@ -32,7 +36,7 @@ def report(plan: "Plan", show: Sequence[str] | None, notes: Sequence[str] = ()) 
             images += result.images
         is_degraded = is_degraded or result.degraded
     text = dump(entries)
-    whole = plan.inner.parent.answer(parse(text), text)
+    whole = plan.inner.parent.answer(parse(text) if may_hold_fraction(text) else entries, text)
     if failed and len(text) > plan.inner.runtime.limits.result_characters:
         whole.content = dump(failed | entries)  # first, since what comes last may be cut
     whole.notes, whole.images, whole.degraded = tuple(notes), tuple(images), is_degraded
@@ -46,9 +50,13 @@ def _entry(result: Result, step: Step | None, is_shown: bool) -> Json:
         return {"ok": False, "code": result.error.code, "message": result.error.message}
     entry: Json = {"ok": True}
     if is_shown:
-        entry["value"] = exact(result.content) if step is None else step.data()
+        text = result.content
+        if len(text) > 2 * DEEPEST and nests_deeper(text.encode(errors="replace"), DEEPEST):
+            entry["value"] = text
+        else:
+            entry["value"] = exact(text) if step is None else step.data()
     if result.degraded:
         entry["degraded"] = True
     if result.notes:
-        entry["notes"] = result.notes
+        entry["notes"] = list(result.notes)
     return entry

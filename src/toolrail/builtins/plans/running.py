@@ -1,6 +1,6 @@
 """Runs a checked plan, and words its outcome."""
 
-from collections.abc import Awaitable, Iterable
+from collections.abc import Iterable
 from typing import Any, cast
 
 from toolrail.builtins.plans.literals import Literals
@@ -10,11 +10,9 @@ from toolrail.builtins.plans.steps import ITEM, STEP, Step
 from toolrail.core import faults
 from toolrail.core.call import Call
 from toolrail.core.errors import Refusal, StoreError
-from toolrail.core.remembered import PREFIX
 from toolrail.core.result import Json, Result
 from toolrail.core.tool import Tool
 from toolrail.engine import atomic, rollback
-from toolrail.engine.catalog import NoRoute
 from toolrail.engine.flow import Entries, part, refused
 from toolrail.engine.gate import outcomes
 from toolrail.engine.inner import Inner, InnerCall
@@ -23,7 +21,7 @@ from toolrail.engine.route import Route
 from toolrail.engine.runtime import Runtime
 from toolrail.engine.scheduler import Scheduler
 from toolrail.policies.budget import price_of, unaffordable
-from toolrail.results.references import Reference, exact
+from toolrail.results.references import Reference, exact, may_hold_fraction
 
 
 async def run(call: Call, runtime: Runtime) -> Result:
@@ -32,9 +30,11 @@ async def run(call: Call, runtime: Runtime) -> Result:
         async with Inner(runtime, call) as inner:
             plan = Plan(inner)
             try:
-                return await plan.run(exact(call.arguments_json or "{}"))
+                text = call.arguments_json or "{}"
+                return await plan.run(exact(text) if may_hold_fraction(text) else call.arguments)
             finally:
                 plan.steps.clear()  # so no cycle is left for the collector
+                plan.referred.clear()
     except Refusal as refusal:
         return refused(call, refusal)
     finally:
@@ -45,6 +45,8 @@ class Plan:
     def __init__(self, inner: Inner) -> None:
         self.inner = inner
         self.steps: dict[str, Step] = {}
+        self.referred: dict[str, Step] = {}
+        """By the name that references use."""
         self.entries = Entries(inner.runtime, inner.origin, inner.turn)
         self.entry_names: set[str] = set()
         self.argument_bytes = inner.runtime.limits.argument_bytes
@@ -63,11 +65,12 @@ class Plan:
         return self.steps.get(name) or self.steps.get(name.removeprefix(STEP))
 
     def value(self, reference: Reference) -> Any:
-        call, item, place = self.filling
-        name = reference.name
-        if name.startswith(PREFIX):
-            return self.entries.value(reference, call, (*self.inner.order, place))
-        whole = item if name == ITEM else cast(Step, self.step(name)).data()
+        if (step := self.referred.get(reference.name)) is not None:
+            whole = step.data()
+        else:
+            call, whole, place = self.filling
+            if reference.name != ITEM:
+                return self.entries.value(reference, call, (*self.inner.order, place))
         return part(whole, reference) if reference.path else whole
 
     def tested_value(self, reference: Reference) -> Any:
@@ -86,7 +89,6 @@ class Plan:
     async def run(self, written: Json) -> Result:
         """Raises Refusal, but only before any step has run."""
         steps = read(written, self)
-        del written["steps"]
         self.calls = len(steps)
         await self.entries.load(self.entry_names)
         if not any(route.ordered for route in self.routes.values()):
@@ -163,28 +165,11 @@ class Plan:
             if step.parts is not None:
                 step.result = step.summed_up()
 
-    def make(
-        self,
-        route: Route | NoRoute,
-        call: InnerCall,
-        refusal: Result | None,
-        place: int,
-        label: str,
-        item: int = 0,
-    ) -> Awaitable[Result]:
-        if self.progress is None:
-            return self.inner.make(route, call, refusal, place, item)
-        return self._make_on_record(self.progress, route, call, label, refusal, (place, item))
-
-    async def _make_on_record(
-        self,
-        progress: Progress,
-        route: Route | NoRoute,
-        call: InnerCall,
-        label: str,
-        refusal: Result | None,
-        place: tuple[int, ...],
+    async def make_on_record(
+        self, step: Step, call: InnerCall, refusal: Result | None, label: str, item: int
     ) -> Result:
+        """Make a call of a plan that has writes."""
+        progress, route = cast(Progress, self.progress), step.route
         if past := progress.recall(label, call):
             progress.gate.observe(past)
             return past
@@ -192,7 +177,7 @@ class Plan:
         if route.ordered:
             call.key = f"{progress.id}/{label}"
             refusal = refusal or await progress.save(label, call)
-        result = await self.inner.make(route, call, refusal, *place)
+        result = await self.inner.make(route, call, refusal, step.place, item)
         if refusal is None and call.entry_id is None:  # the ledger keeps the others
             progress.note(label, result)
         return result

@@ -1,6 +1,7 @@
 """A plan's steps as they run: fill in the references, test the condition, fan out."""
 
 from collections import Counter
+from collections.abc import Iterable
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
@@ -10,9 +11,11 @@ from toolrail.core.errors import Refusal
 from toolrail.core.result import Result
 from toolrail.engine.flow import Dependent, refused
 from toolrail.engine.inner import PassedOver
+from toolrail.engine.route import Route
 from toolrail.engine.scheduler import Scheduler
+from toolrail.results.data import dump
 from toolrail.results.paths import MISSING
-from toolrail.results.references import Reference, Template, exact
+from toolrail.results.references import Template, exact
 from toolrail.store.ledger import digest
 
 if TYPE_CHECKING:
@@ -25,17 +28,23 @@ EDGES_RECORDED = 50
 
 
 class Step(Dependent):
-    id: str
-    name: str
-    plan: "Plan"
     template: Template
-    references: list[Reference]
-    """Those of its arguments, its list and its condition."""
-    items: Template | None = None
-    condition: Template | None = None
-    parts: "list[Item] | None" = None
-    """Its calls, once it has fanned out."""
-    _data: Any = MISSING
+
+    def __init__(
+        self, id: str, name: str, template: Template, route: Route, place: int, plan: "Plan"
+    ) -> None:
+        Dependent.__init__(self, route, place)
+        self.id = id
+        self.name = name
+        self.template = template
+        self.plan = plan
+        self.references = template.holes
+        """Those of its arguments, its list and its condition."""
+        self.items: Template | None = None
+        self.condition: Template | None = None
+        self.parts: list[Item] | None = None
+        """Its calls, once it has fanned out."""
+        self._data: Any = MISSING
 
     @property
     def label(self) -> str:
@@ -46,6 +55,12 @@ class Step(Dependent):
             self._data = exact(self.result.content)
         return self._data
 
+    def call_ids(self) -> Iterable[str]:
+        if self.parts is None:
+            return super().call_ids()
+        made = (item.result.call_id for item in self.parts if item.result and item.result.ok)
+        return islice(made, EDGES_RECORDED)
+
     async def run(self, _: object = None) -> Result:
         plan = self.plan
         call = plan.inner.call(self.id, self.name, self.route, None)
@@ -54,6 +69,7 @@ class Step(Dependent):
             refusal = self._passed_over(call) or refusal
         elif self.items is None:
             refusal = self.prepare(call, None)
+            del self.template, self.references  # at once, which spares the collector
         else:
             try:
                 self.parts = self._fan_out(self.items, call)
@@ -62,10 +78,11 @@ class Step(Dependent):
             else:
                 await Scheduler().run_jobs(self.parts)
                 self.result = self.summed_up()
-                made = (i.result.call_id for i in self.parts if i.result and i.result.ok)
-                self.call_ids = tuple(islice(made, EDGES_RECORDED))
                 return self.result
-        self.result = await plan.make(self.route, call, refusal, self.place, self.id)
+        if plan.progress is None:
+            self.result = await plan.inner.make(self.route, call, refusal, self.place, 0)
+        else:
+            self.result = await plan.make_on_record(self, call, refusal, self.id, 0)
         return self.result
 
     def _passed_over(self, call: Call) -> Result | None:
@@ -76,13 +93,11 @@ class Step(Dependent):
 
     def prepare(self, call: Call, item: Any) -> Result | None:
         """Give the call its arguments, or say why it does not run."""
-        plan = self.plan
+        plan, when = self.plan, self.condition
         plan.filling = call, item, self.place
         try:
-            if self.condition is not None:
-                self.condition.put(plan.tested_value, plan.argument_bytes)
-                if not holds(self.condition.data):
-                    return PassedOver.of(call, "its condition does not hold.")
+            if when and not holds(when.filled(plan.tested_value, plan.argument_bytes)):
+                return PassedOver.of(call, "its condition does not hold.")
             if plan.bytes_left < 0:
                 most = plan.inner.runtime.limits.turn_bytes
                 raise Refusal("too_large", f"the plan's arguments add up to over {most:,} bytes.")
@@ -103,7 +118,8 @@ class Step(Dependent):
             waits = any(error.code == "pending_approval" for error in errors)
             message = f"{len(errors)} of its {len(results)} calls gave no value; see items."
             return call.fail("pending_approval" if waits else errors[0].code, message)
-        whole = call.answer(None, f"[{','.join(result.content for result in results)}]")
+        texts = (dump(exact(result.content)) for result in results)  # a policy's may not be JSON
+        whole = call.answer(None, f"[{','.join(texts)}]")
         whole.degraded = any(result.degraded for result in results)
         whole.notes = tuple({note: None for result in results for note in result.notes})
         whole.images = tuple(image for result in results for image in result.images)
@@ -112,8 +128,7 @@ class Step(Dependent):
     def _fan_out(self, items: Template, call: Call) -> "list[Item]":
         plan, limits = self.plan, self.plan.inner.runtime.limits
         plan.filling = call, None, self.place
-        items.put(plan.tested_value, limits.turn_bytes)
-        listed = items.data["for_each"]
+        listed = items.filled(plan.tested_value, limits.turn_bytes)["for_each"]
         if type(listed) is not list:
             raise Refusal("invalid_arguments", "for_each does not refer to a list.")
         if len(listed) > limits.plan_steps or plan.calls + len(listed) > limits.plan_calls:
@@ -136,15 +151,16 @@ class Item(Dependent):
     seen: Counter[str]
 
     async def run(self, _: object = None) -> Result:
-        step, label = self.step, ""
-        plan = step.plan
+        step, plan = self.step, self.step.plan
         call = plan.inner.call(f"{step.id}.{self.place}", step.name, self.route, None)
         call.inputs = self.inputs
         refusal = step.prepare(call, self.item)
-        if plan.progress is not None:
-            # By its arguments, not its index: the list may be another when the plan resumes.
-            arguments = digest(str(call.sent).encode())
-            self.seen[arguments] += 1
-            label = f"{step.id}/{arguments}/{self.seen[arguments]}"
-        self.result = await plan.make(self.route, call, refusal, step.place, label, self.place)
+        if plan.progress is None:
+            self.result = await plan.inner.make(self.route, call, refusal, step.place, self.place)
+            return self.result
+        # By its arguments, not its index: the list may be another when the plan resumes.
+        arguments = digest(str(call.sent).encode())
+        self.seen[arguments] += 1
+        label = f"{step.id}/{arguments}/{self.seen[arguments]}"
+        self.result = await plan.make_on_record(step, call, refusal, label, self.place)
         return self.result
