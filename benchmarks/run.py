@@ -14,6 +14,17 @@ PARTS = {
     "canary": ["canary.py"],
     "outages": ["outages.py"],
     "openapi": ["openapi.py"],
+    "plans": ["plans.py"],
+    "long_run": ["long_run.py"],
+    "routing": ["routing.py"],
+    "adapters": ["adapters.py"],
+    "serving_mcp": ["serving_mcp.py"],
+    "gateway": ["gateway.py"],
+    "records": ["records.py"],
+    "exporters": ["exporters.py"],
+    "dashboard": ["dashboard.py"],
+    "replicas": ["replicas.py"],
+    "workers": ["workers.py"],
     "evals": ["evals.py"],
 }
 

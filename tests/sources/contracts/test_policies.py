@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from tests.support import codes, said
-from toolrail import Caller, DefinitionError, Engine, load, policies
+from toolrail import Caller, DefinitionError, Engine, check_job, load, policies
 from toolrail.policies import Adaptive, Breaker, Concurrency, RateLimit, Retry
 from toolrail.sources.contracts import options_from
 from toolrail.sources.contracts.format import DEFINITIONS
@@ -105,6 +105,11 @@ def test_all_policies_together(save):
             flatten: true
             dry_run: true
             debug: true
+        - name: job
+          effect: read
+          handler: shop:echo
+          run: temporal
+          policies: {queue: gpu, handle: 10s}
         - name: whole
           effect: read
           handler: shop:echo
@@ -124,7 +129,7 @@ def test_all_policies_together(save):
             invalidate: [read]
         """)
     )
-    Engine(tools)
+    Engine([*tools, check_job], temporal="local")
     made = {type(policy).__name__: policy for tool in tools for policy in tool.policies}
     assert set(policies.__all__) - set(made) == {"Adaptive", "Ambiguous", "RunningMean"}
     assert (made["Rule"].timeout, made["Check"].schema) == (2, {"type": "object"})
