@@ -258,6 +258,30 @@ async def test_overload_gets_429_for_one_caller_and_503_for_all(shop):
         assert client.gateway._guard._calls_of == {}
 
 
+async def test_a_connection_that_is_turned_away_early_gets_the_same_answer_and_goes_on(shop):
+    async def answer(sent):
+        writer.write(sent)
+        head = await reader.readuntil(b"\r\n\r\n")
+        body = await reader.readexactly(int(re.search(rb"content-length: (\d+)", head)[1]))
+        return re.sub(rb"date: .*\r\n", b"", head) + body
+
+    shop.open.clear()
+    pay = raw("/v1/tools/pay", b'{"amount": 1}')
+    async with serving(shop.tools(), max_calls=2) as client, connected(client) as (reader, writer):
+        holding = asyncio.create_task(client.post("/v1/tools/wait"))
+        await until(lambda: shop.started)
+        usual = await answer(pay)
+        cycles = {connection.cycle for connection in client.connections}
+        assert (usual[9:12], await answer(pay), await answer(pay[:-3])) == (b"429", usual, usual)
+        assert cycles == {connection.cycle for connection in client.connections}
+        assert b" 401 " in await answer(pay[-3:] + pay.replace(TOKEN.encode(), b"wrong"))
+        assert b" 403 " in await answer(pay.replace(b"localhost", b"other.example"))
+        shop.open.set()
+        await holding
+        assert b" 200 " in await answer(pay)
+    assert shop.paid == [1]
+
+
 async def test_a_write_whose_client_has_left_still_takes_room(shop):
     shop.open.clear()
     async with serving(shop.tools(), max_calls=1) as client:

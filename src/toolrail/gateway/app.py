@@ -79,6 +79,7 @@ class Gateway:
         self.tries = Tries()
         self.is_stopping = False
         self.read_timeout = read_timeout
+        self.access_log = access_log
         self._mcp = _mcp_app(lambda: self._served.engine, search)
         verifier = None
         if issuer is not None:

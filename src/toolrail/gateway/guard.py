@@ -81,10 +81,9 @@ class Guard:
             if access != "caller" or caller.scopes == _SCRAPER:
                 self._check_rights(access, caller, scope)
             id, calls_of = caller.id, self._calls_of
-            calls = calls_of.get(id, 0)
-            if calls >= self._share or self._calls + self._abandoned() >= self._max_calls:
-                self._check_room(caller, calls)
-            calls_of[id] = calls + 1
+            if self.is_crowded() and (refusal := self._no_room(caller)):
+                raise refusal
+            calls_of[id] = calls_of.get(id, 0) + 1
             self._calls += 1
             try:
                 await self._serve(app, self._max_body_bytes, length, scope, receive, send)
@@ -96,6 +95,20 @@ class Guard:
             pass
         except (Refused, StoreError) as error:
             await self._reply_to(error, scope)(scope, receive, send)
+
+    def is_crowded(self) -> bool:
+        """Whether some caller may be out of room."""
+        return self._calls + self._abandoned() >= self._share
+
+    def turn_away(self, scope: Scope) -> Refused | None:
+        """What `run` would answer a call for want of room, if that can be told at once."""
+        headers = dict(scope["headers"])
+        if headers.get(b"host") not in self._sites.passed or b"origin" in headers:
+            return None
+        caller = self._credentials.recall(bearer_token(headers.get(b"authorization", b"")))
+        if refusal := caller and self._no_room(caller):
+            self._refusals.note(refusal, scope, caller)
+        return refusal
 
     def _reply_to(self, error: Refused | StoreError, scope: Scope) -> Reply:
         refusal = error if isinstance(error, Refused) else _store_down(error)
@@ -133,12 +146,13 @@ class Guard:
             message = "The token is wrong, expired or revoked."
         raise Refused(401, "unauthenticated", message, [(b"www-authenticate", header.encode())])
 
-    def _check_room(self, caller: Caller, calls: int) -> None:
-        if calls >= self._share:
+    def _no_room(self, caller: Caller) -> Refused | None:
+        if (calls := self._calls_of.get(caller.id, 0)) >= self._share:
             message = f"You have {calls} requests in flight, which is the most. Try again shortly."
-            raise Refused(429, "rate_limited", message, retry_after())
-        if OPERATOR not in caller.scopes:  # who must get in when the gateway is full
-            raise _overloaded()
+            return Refused(429, "rate_limited", message, retry_after())
+        is_full = self._calls + self._abandoned() >= self._max_calls
+        # An operator must get in when the gateway is full.
+        return _overloaded() if is_full and OPERATOR not in caller.scopes else None
 
     async def _serve(
         self, app: ASGIApp, limit: int, length: bytes, scope: Scope, receive: Receive, send: Send

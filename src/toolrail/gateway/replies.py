@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from http import HTTPStatus
 
 from starlette.types import Receive, Scope, Send
 
@@ -31,6 +32,10 @@ class Reply:
         start = {"type": "http.response.start", "status": self._status, "headers": self._headers}
         await send(start)
         await send({"type": "http.response.body", "body": self._body})
+
+    def as_http(self) -> bytes:
+        status = f"HTTP/1.1 {self._status} {HTTPStatus(self._status).phrase}".encode()
+        return b"\r\n".join([status, *map(b": ".join, self._headers), b"", self._body])
 
 
 class Refused(Exception):
