@@ -109,7 +109,7 @@ def test_all_policies_together(save):
           effect: read
           handler: shop:echo
           run: temporal
-          policies: {queue: gpu, handle: 10s}
+          policies: {queue: gpu, handle: 2s}
         - name: whole
           effect: read
           handler: shop:echo
