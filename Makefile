@@ -50,3 +50,9 @@ $(VENV)/ready: pyproject.toml requirements-dev.txt
 	$(PYTHON) -m venv .venv-bench
 	.venv-bench/bin/python -m pip install -q -r benchmarks/requirements.txt -e ".[postgres]"
 	touch $@
+
+# Schemathesis needs an older jsonschema-rs than toolrail does, so it has an environment of its own.
+.venv-schemathesis/ready:
+	$(PYTHON) -m venv .venv-schemathesis
+	.venv-schemathesis/bin/python -m pip install -q schemathesis==4.32.5
+	touch $@
