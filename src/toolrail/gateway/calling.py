@@ -29,18 +29,18 @@ def start_call(
     return runtime.versions.call(name, arguments, origin, key)
 
 
-def origin_of(services: Services, caller: Caller, scope: Mapping[str, Any]) -> Origin:
-    ask = scope.get("state", {}).get(IS_CONNECTED)
-    return Origin(services, caller) if ask is None else _ClientOrigin(services, caller, ask)
+def socket_check(scope: Mapping[str, Any]) -> Callable[[], bool]:
+    check: Callable[[], bool] = scope.get("state", {}).get(IS_CONNECTED, lambda: True)
+    return check
 
 
-class _ClientOrigin(Origin):
-    """A write that ends is delivered only if its socket is open, which a busy loop learns late."""
+class ClientOrigin(Origin):
+    """A write that ends is delivered only if its client is there. A busy loop learns that late."""
 
-    def __init__(self, services: Services, caller: Caller, ask: Callable[[], bool]) -> None:
+    def __init__(self, services: Services, caller: Caller, check: Callable[[], bool]) -> None:
         super().__init__(services, caller)
-        self._ask = ask
+        self._check = check
 
     @property
     def connected(self) -> bool:  # type: ignore[override]
-        return self._ask()
+        return self._check()

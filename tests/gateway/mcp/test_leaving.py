@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import threading
 
 import pytest
 
@@ -26,6 +27,7 @@ from toolrail import Engine, run_plan, tool
 from toolrail.gateway.app import Gateway
 from toolrail.gateway.mcp import stdio
 from toolrail.gateway.mcp.app import McpApp
+from toolrail.gateway.mcp.pipes import Pipes
 from toolrail.policies import ledger
 
 
@@ -265,6 +267,22 @@ async def test_so_does_one_whose_client_closes_stdin_and_starts_another_server(s
         client.send(call("pay"))
         await let_it_end_after_the_retry(shop, engine)
         paid_once(shop, await client.read())
+
+
+async def test_so_does_one_that_leaves_while_its_write_holds_up_the_loop(monkeypatch):
+    ended, paid, end = threading.Event(), [], Pipes._end
+    monkeypatch.setattr(Pipes, "_end", lambda pipes: (end(pipes), ended.set()))
+
+    @tool(effect="write")
+    async def pay():
+        client.close()
+        paid.append(ended.wait(30))
+
+    async with Engine([pay]) as engine:
+        for _ in range(2):
+            async with over_stdio(engine) as client:
+                await client.ask(call("pay"))
+    assert paid == [True]
 
 
 async def test_a_read_does_not_keep_a_stdio_server_whose_client_has_left(shop, engine, monkeypatch):

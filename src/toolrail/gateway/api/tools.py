@@ -14,7 +14,7 @@ from toolrail.engine.route import Route
 from toolrail.gateway.api import shapes
 from toolrail.gateway.api.operations import Operation, Request
 from toolrail.gateway.api.results import reply_for
-from toolrail.gateway.calling import origin_of, start_call
+from toolrail.gateway.calling import ClientOrigin, socket_check, start_call
 from toolrail.gateway.pacing import paced
 from toolrail.gateway.replies import WATCH_AFTER, Reply, not_found
 from toolrail.policies.keeping import JSON
@@ -70,7 +70,7 @@ async def _described(request: Request, origin: Origin, only: list[str] | None) -
 async def call_tool(request: Request, name: str) -> Reply:
     """Call a tool. The body is its arguments."""
     runtime, key = request.engine._runtime, request.idempotency_key()
-    origin = origin_of(runtime, request.caller, request.scope)
+    origin = ClientOrigin(runtime, request.caller, socket_check(request.scope))
     route = runtime.catalog.find(name)  # a key may belong to a tool that is hidden from it now
     if isinstance(route, NoRoute):
         route = NoRoute(name, runtime.catalog_for(origin))  # it suggests what they may see

@@ -21,6 +21,7 @@ from starlette.types import Message, Receive, Scope, Send
 
 from toolrail.core.caller import Caller
 from toolrail.engine.engine import Engine
+from toolrail.gateway.calling import socket_check
 from toolrail.gateway.guard import BODY, CALLER
 from toolrail.gateway.mcp import messages, sessions
 from toolrail.gateway.mcp.calls import Flight, Tools
@@ -56,7 +57,7 @@ class McpApp:
         request = messages.as_call(message)
         takes_json, takes_stream = _accepts(headers.get(b"accept", b""))
         if request is not None and takes_json and _agree(request, headers, scope):
-            flight = self._tools.prepare(request, caller, scope)
+            flight = self._tools.prepare(request, caller, socket_check(scope))
             if request.modern and (refusal := _wrong_header_argument(flight, scope)):
                 await send_json(send, 400, refusal)
             elif session is None:

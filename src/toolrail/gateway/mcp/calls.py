@@ -2,8 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import Awaitable, Callable, Mapping
-from typing import Any
+from collections.abc import Awaitable, Callable
 
 from mcp_types import INVALID_PARAMS
 
@@ -14,7 +13,7 @@ from toolrail.core.runs import Run
 from toolrail.engine.engine import Engine
 from toolrail.engine.route import Route
 from toolrail.engine.runtime import Runtime
-from toolrail.gateway.calling import KEY_CHARACTERS, origin_of, start_call
+from toolrail.gateway.calling import KEY_CHARACTERS, ClientOrigin, start_call
 from toolrail.gateway.mcp import listing, messages, searching
 from toolrail.gateway.mcp.listing import Listed
 from toolrail.gateway.mcp.messages import CallRequest
@@ -54,9 +53,11 @@ class Tools:
         find, *others = (self._describe(route, runtime).entry(offered) for route in shown)
         return {"tools": [find, searching.CALL_TOOL, *others]}
 
-    def prepare(self, request: CallRequest, caller: Caller, scope: Mapping[str, Any]) -> "Flight":
+    def prepare(
+        self, request: CallRequest, caller: Caller, is_connected: Callable[[], bool]
+    ) -> "Flight":
         runtime = self.runtime
-        origin = origin_of(runtime, caller, scope)
+        origin = ClientOrigin(runtime, caller, is_connected)
         flight = Flight(self, runtime, request, origin)
         catalog = runtime.catalog_for(origin)
         if self._search:

@@ -57,6 +57,8 @@ class _Connection:
         self._loop = asyncio.get_running_loop()
         self._flights: dict[Flight, asyncio.Task[None]] = {}
         self._by_id: dict[RequestId, Flight] = {}
+        self._piped: set[Flight] = set()
+        """Those that began after the input had ended."""
         self._unsent: list[bytes] = []
         self._reloads = self._loop.create_task(self._announce_reloads())
 
@@ -98,11 +100,11 @@ class _Connection:
     async def _after_input(self) -> None:
         """A client that closes its end during a call has left. One that piped it in is waiting."""
         for flight in self._flights:
-            if flight.writes and flight.origin.connected and flight.cancel():
+            if flight.writes and flight not in self._piped and flight.cancel():
                 self._send(messages.error(flight.request.id, messages.CANCELLED, CLOSED_EARLY))
         if self._flights:
             await asyncio.wait(self._flights.values(), timeout=LAST_READS_SECONDS)
-        if piped := [task for each, task in self._flights.items() if not each.origin.connected]:
+        if piped := [self._flights[each] for each in self._piped]:
             await asyncio.wait(piped)
 
     async def _announce_reloads(self) -> None:
@@ -115,9 +117,10 @@ class _Connection:
             known = self._tools.runtime
 
     def _begin(self, request: CallRequest) -> None:
-        flight = self._by_id[request.id] = self._tools.prepare(request, self._caller(), {})
+        flight = self._tools.prepare(request, self._caller(), lambda: not self._pipes.ended)
+        self._by_id[request.id] = flight
         if self._pipes.ended:
-            flight.origin.connected = False
+            self._piped.add(flight)
         self._flights[flight] = self._loop.create_task(self._answer(flight))
 
     async def _answer(self, flight: Flight) -> None:
@@ -139,6 +142,7 @@ class _Connection:
             if reports is not None:
                 reports.close()
             del self._flights[flight]
+            self._piped.discard(flight)
             if self._by_id.get(id) is flight:
                 del self._by_id[id]
 
