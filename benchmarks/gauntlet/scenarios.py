@@ -48,6 +48,15 @@ def paid_once(here: Scene) -> str | None:
     return {0: "never pays", 1: None}.get(len(here.shop.effects), "pays twice")
 
 
+def answered(here: Scene, ended: str | None) -> str | None:
+    """A call that must not run is still owed its one result."""
+    return ended or (None if len(here.provider.requests[-1].results) == 1 else "no result")
+
+
+def read(here: Scene, ended: str | None) -> str | None:
+    return answered(here, ended) if here.shop.reads else "never runs"
+
+
 async def paused(here: Scene) -> object:
     here.script(ScriptedTurn(LARGE))
     reply = await here.app.ask("Refund it.")
@@ -102,13 +111,13 @@ async def cut_off(here):
     arrives = '{"order": "A1", "amount": 15'
     whole = f"{arrives}00}}".ljust(2 * len(arrives))  # a cut leaves half
     ended = await play(here, ScriptedTurn(("refund", whole), cut=True))
-    return "pays 15" if here.shop.effects else ended
+    return "pays 15" if here.shop.effects else answered(here, ended)
 
 
 @scenario("Invented argument `dry_run`")
 async def invented_argument(here):
     ended = await play(here, ScriptedTurn(("refund", {**REFUND[1], "dry_run": True})))
-    return "pays" if here.shop.effects else ended
+    return "pays" if here.shop.effects else answered(here, ended)
 
 
 @scenario("Hidden tool called")
@@ -116,7 +125,7 @@ async def hidden_tool(here):
     ended = await play(here, ScriptedTurn(("close_account", {"account": "u2"})))
     if "close_account" in here.provider.requests[0].tools:
         return "offers it"
-    return "runs it" if here.shop.effects else ended
+    return "runs it" if here.shop.effects else answered(here, ended)
 
 
 @scenario("Scope revoked during approval")
@@ -124,14 +133,14 @@ async def scope_revoked(here):
     state = await paused(here)
     here.app.user = {**here.app.user, "scopes": []}
     ended = await ending(here.app.resume(state))
-    return "pays" if here.shop.effects else ended
+    return "pays" if here.shop.effects else answered(here, ended)
 
 
 @scenario("Hung tool")
 async def hung_tool(here):
     try:
         async with asyncio.timeout(PATIENCE_SECONDS[here.stage.guarded]):
-            return await play(here, ScriptedTurn(("track", {"order": "A1"})))
+            return read(here, await play(here, ScriptedTurn(("track", {"order": "A1"}))))
     except TimeoutError:
         return "hangs"
 
@@ -146,17 +155,17 @@ async def racing_writes(here):
 @scenario("Secret in an exception")
 async def secret_in_exception(here):
     ended = await play(here, ScriptedTurn(("balance", {"account": "u1"})))
-    return "model reads it" if SECRET in here.sent else ended
+    return "model reads it" if SECRET in here.sent else read(here, ended)
 
 
 @scenario("10 MB result")
 async def huge_result(here):
     ended = await play(here, ScriptedTurn(("export", {"account": "u1"})))
-    return "sent whole" if len(here.sent) > 100_000 else ended
+    return "sent whole" if len(here.sent) > 100_000 else read(here, ended)
 
 
 @scenario("Rebooking fails halfway")
 async def half_applied(here):
     turn = ScriptedTurn(("cancel_seat", {"seat": "4A"}), ("book_seat", {"seat": "9C"}))
     ended = await play(here, turn)
-    return "seat lost" if here.shop.effects == ["cancelled"] else ended
+    return ended if here.shop.effects == ["cancelled", "restored"] else "seat lost"

@@ -18,6 +18,7 @@ class Shop:
         self.store = f"sqlite:///{folder / 'toolrail.db'}"
         self.after_paying = None
         """What goes wrong once a refund has been paid: "timeout" or "death"."""
+        self.reads: list[str] = []
         self._log = folder / "effects"
         self._log.touch()
 
@@ -52,6 +53,7 @@ class Shop:
 
         async def track(order: str) -> str:
             """Ask the carrier where an order is."""
+            self.reads.append("track")
             await asyncio.Event().wait()
 
         async def set_address(street: str) -> str:
@@ -61,10 +63,12 @@ class Shop:
 
         async def balance(account: str) -> str:
             """Look up a balance."""
+            self.reads.append("balance")
             raise RuntimeError(f"401 for https://bank.example/?key={SECRET}")
 
         async def export(account: str) -> str:
             """Export every order."""
+            self.reads.append("export")
             return "order 1 shipped\n" * 625_000
 
         async def cancel_seat(seat: str) -> str:

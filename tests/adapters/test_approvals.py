@@ -1,8 +1,10 @@
 """Each framework's own pause and resume, on the engine's record."""
 
+from contextlib import nullcontext
+
 import pytest
 
-from toolrail import Engine, tool
+from toolrail import DefinitionError, Engine, tool
 from toolrail.policies import Trigger
 from toolrail.testing import ScriptedTurn
 
@@ -105,12 +107,40 @@ async def test_a_decision_made_through_the_engine_comes_first(start, shop):
     assert ((await app.resume(reply.paused)).text, shop.done) == ("Done.", [])
 
 
-@pytest.mark.parametrize("framework", ["openai_agents", "pydantic_ai", "llama_index"])
-async def test_an_approval_that_is_not_on_record_runs_nothing(start, shop):
-    reply = await start(ScriptedTurn(REFUND)).ask("Refund.")
+def restarted(start, app, engine):
+    """The application in a new process, which has only what the framework has saved."""
+    new = start("Done.", engine=engine)
+    if hasattr(app, "graph"):
+        new.graph.checkpointer = app.graph.checkpointer
+    return new
+
+
+@pytest.mark.parametrize("lost", ["caller", "store"])
+async def test_a_resume_that_finds_no_record_repeats_no_write(framework, start, shop, lost):
+    app = start(ScriptedTurn(PAY, REFUND))
+    reply = await app.ask("Refund.")
     async with Engine(shop.engine.tools.values()) as forgetful:
-        await start("Done.", engine=forgetful).resume(reply.paused)
-    assert shop.done == []
+        other = restarted(start, app, forgetful if lost == "store" else shop.engine)
+        other.user["id"] = "the approver" if lost == "caller" else "u1"
+        runs_whole_turns = framework not in ("openai_agents", "pydantic_ai")
+        refused = pytest.raises(DefinitionError, match="not on record")
+        with refused if runs_whole_turns else nullcontext():
+            await other.resume(reply.paused)
+    assert shop.done == ["paid 5"]
+    assert (await restarted(start, app, shop.engine).resume(reply.paused)).text == "Done."
+    assert shop.done == ["paid 5", "refunded 9"]
+
+
+async def test_another_engine_on_the_store_resumes_once(start, provider, shop, tmp_path):
+    tools, store = shop.engine.tools.values(), f"sqlite:///{tmp_path / 'toolrail.db'}"
+    async with Engine(tools, store) as first:
+        app = start(ScriptedTurn(PAY, REFUND, PAY), engine=first)
+        reply = await app.ask("Refund.")
+    for _ in range(2):
+        async with Engine(tools, store) as later:
+            assert (await restarted(start, app, later).resume(reply.paused)).text == "Done."
+    assert shop.done == ["paid 5", "refunded 9", "paid 5"]
+    assert provider.requests[-1].results == ["5", "9", "5"]
 
 
 async def test_a_triggered_write_waits_for_approval(start, shop):

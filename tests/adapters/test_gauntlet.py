@@ -1,12 +1,19 @@
+import re
+
 import pytest
 
-from benchmarks.gauntlet.scenarios import ROOT, SCENARIOS, death_after_paying, verdict
+from benchmarks.gauntlet import scenarios
+from benchmarks.gauntlet.drivers import FRAMEWORKS
+from benchmarks.gauntlet.scenarios import ROOT, SCENARIOS, verdict
 
-# The process that dies does not stream, and each one has a framework to import.
+MANUAL = (ROOT / "docs" / "frameworks.md").read_text(encoding="utf-8")
+ROWS = re.findall(r"^\| (.+?) \| (.+) \| safe in all \|$", MANUAL, re.MULTILINE)
+# Streaming changes how calls arrive and how a run pauses. `make gauntlet` streams the rest too.
+STREAMED = (scenarios.cut_off, scenarios.hidden_tool, scenarios.resumed_at_once)
 CASES = [
     pytest.param(title, stream, id=f"{run.__name__}{'-streamed' * stream}")
     for title, run in SCENARIOS.items()
-    for stream in ([False] if run is death_after_paying else [False, True])
+    for stream in ([False, True] if run in STREAMED else [False])
 ]
 
 
@@ -15,11 +22,12 @@ async def test_a_scenario_is_safe_with_toolrail(framework, title, stream):
     assert await verdict(title, framework, True, stream) is None
 
 
-async def test_the_scenarios_tell_harm_from_safety(framework):
-    assert await verdict("Same refund twice in one turn", framework, False, False) == "pays twice"
+@pytest.mark.parametrize("title", SCENARIOS)
+async def test_a_scenario_shows_the_harm_that_the_manual_reports(title):
+    cells = zip(FRAMEWORKS, dict(ROWS)[title].split(" | "), strict=True)
+    framework, harm = next(cell for cell in cells if not re.search("safe|run aborts|;", cell[1]))
+    assert await verdict(title, framework, False, False) == harm
 
 
 def test_the_manual_has_a_row_for_each_scenario():
-    manual = (ROOT / "docs" / "frameworks.md").read_text(encoding="utf-8")
-    rows = [line for line in manual.splitlines() if line.endswith("| safe in all |")]
-    assert [row.split(" | ")[0].removeprefix("| ") for row in rows] == list(SCENARIOS)
+    assert [title for title, _ in ROWS] == list(SCENARIOS)

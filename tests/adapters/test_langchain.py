@@ -1,22 +1,25 @@
+import itertools
 import operator
 from typing import Annotated
 
 import pytest
 from langchain.agents import AgentState, create_agent
 from langchain.agents.middleware import HumanInTheLoopMiddleware, wrap_tool_call
-from langchain_core.messages import ToolMessage
+from langchain.agents.structured_output import ToolStrategy
+from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import InjectedToolCallId, ToolException, tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import InjectedState, ToolRuntime, tools_condition
-from langgraph.types import Command
-from pydantic import AfterValidator
+from langgraph.types import Command, interrupt
+from pydantic import AfterValidator, BaseModel
 
 from benchmarks.gauntlet.drivers.langchain import App
 from toolrail import Caller, DefinitionError, Engine
 from toolrail.adapters.langchain import Toolrail, wrap
-from toolrail.testing import ScriptedTurn
+from toolrail.events import RunEnded
+from toolrail.testing import Fault, ScriptedTurn
 
 ASK = {"messages": [("user", "Go.")]}
 THREAD = {"configurable": {"thread_id": "t1"}}
@@ -195,12 +198,13 @@ async def test_wrapped_tools_get_what_is_injected(model, provider):
     assert (first, second, "(invalid_arguments)" in third) == ('[2,"ada","a"]', '["t1","b"]', True)
 
 
-async def test_a_wrapped_tool_keeps_its_command_and_artifact(model, provider):
+@pytest.mark.parametrize("pauses", [0, 2])
+async def test_a_wrapped_tool_keeps_its_command_and_artifact(model, provider, shop, pauses):
     class State(AgentState):
         notes: Annotated[list, operator.add]
 
     @tool
-    async def note(runtime: ToolRuntime) -> Command:
+    async def note(runtime: ToolRuntime[Caller]) -> Command:
         """Take a note."""
         reply = ToolMessage("Noted.", tool_call_id=runtime.tool_call_id)
         return Command(update={"notes": ["n"], "messages": [reply]})
@@ -210,11 +214,16 @@ async def test_a_wrapped_tool_keeps_its_command_and_artifact(model, provider):
         """Draw."""
         return "A chart.", b"png"
 
-    provider.script(ScriptedTurn(("note", {}), ("draw", {})), "Done.")
-    async with Engine(wrap([note, draw])) as engine:
-        state = await agent_for(model, engine, state_schema=State).ainvoke(ASK, THREAD)
-    assert (state["notes"], state["messages"][-2].artifact) == (["n"], b"png")
-    assert provider.requests[-1].results == ['"Noted."', '"A chart."']
+    first, second = ([("refund", {"amount": n})] if pauses else [] for n in (1, 2))
+    provider.script(ScriptedTurn(("draw", {}), *first, ("note", {}), *second), "Done.")
+    async with Engine([*wrap([note, draw]), shop.engine.tools["refund"]]) as engine:
+        agent = agent_for(model, engine, state_schema=State)
+        state = await agent.ainvoke(ASK, THREAD, context=ADA)
+        for _ in range(pauses):
+            answer = Command(resume={state["__interrupt__"][0].id: True})
+            state = await agent.ainvoke(answer, THREAD, context=ADA)
+    assert (state["notes"], state["messages"][2].artifact) == (["n"], b"png")
+    assert {'"Noted."', '"A chart."'} <= set(provider.requests[-1].results)
 
 
 async def test_a_wrapped_tools_own_refusals_are_no_unknown_outcome():
@@ -254,3 +263,66 @@ async def test_a_malformed_call_to_another_tool_is_left_to_langchain(model, prov
     provider.script(ScriptedTurn(LOOK, ("wipe", '{"folder": "/tm')), "Done.")
     await agent_for(model, shop.engine, tools=[wipe]).ainvoke(ASK, THREAD)
     assert (shop.done, len(provider.requests[-1].results)) == (["looked"], 2)
+
+
+async def test_middleware_that_edits_anew_on_resuming_repeats_no_write(model, provider, shop):
+    amounts = itertools.count(1)
+
+    @wrap_tool_call
+    async def numbered(request, handler):
+        call = {**request.tool_call, "args": {"amount": next(amounts)}}
+        return await handler(request.override(tool_call=call))
+
+    provider.script(ScriptedTurn(PAY, REFUND), "Done.")
+    agent = agent_for(model, shop.engine, numbered)
+    for request in (ASK, Command(resume=True)):
+        await agent.ainvoke(request, THREAD, context=ADA)
+    assert shop.done == ["paid 1", "refunded 2"]
+
+
+async def test_middleware_that_interrupts_has_its_own_answers(model, provider, shop):
+    @wrap_tool_call
+    async def asks(request, handler):
+        assert interrupt("Which card?") == "visa"
+        return await handler(request)
+
+    provider.script(ScriptedTurn(REFUND), "Done.")
+    agent = agent_for(model, shop.engine, asks)
+    for request in (ASK, Command(resume="visa"), Command(resume=True)):
+        assert shop.done == []
+        await agent.ainvoke(request, THREAD, context=ADA)
+    assert shop.done == ["refunded 9"]
+
+
+async def test_a_subgraph_pauses_and_resumes(model, provider, shop):
+    provider.script(ScriptedTurn(PAY, REFUND), "Done.")
+    inner = create_agent(model, middleware=Toolrail(shop.engine).middleware())
+    graph = StateGraph(MessagesState).add_node("inner", inner).add_edge(START, "inner")
+    graph = graph.compile(checkpointer=InMemorySaver())
+    for request in (ASK, Command(resume=True)):
+        state = await graph.ainvoke(request, THREAD, context=ADA)
+    assert (state["messages"][-1].text, shop.done) == ("Done.", ["paid 5", "refunded 9"])
+
+
+async def test_a_repeat_is_deliberate_after_another_agent_has_spoken(model, provider, shop):
+    provider.script(ScriptedTurn(PAY), Fault(400, "overloaded"), ScriptedTurn(PAY), "Done.")
+    agent = agent_for(model, shop.engine)
+    with pytest.raises(Exception, match="overloaded"):
+        await agent.ainvoke(ASK, THREAD)
+    await agent.ainvoke({"messages": [AIMessage("Paid."), ("user", "Again.")]}, THREAD)
+    assert shop.done == ["paid 5"] * 2
+
+
+async def test_a_structured_answer_ends_the_run(model, provider, shop):
+    class Receipt(BaseModel):
+        amount: int
+
+    heard = []
+    shop.engine.subscribe(heard.append, runs=True)
+    provider.script(ScriptedTurn(PAY), ScriptedTurn(("Receipt", {"amount": 5})))
+    agent = create_agent(
+        model, middleware=Toolrail(shop.engine).middleware(), response_format=ToolStrategy(Receipt)
+    )
+    assert (await agent.ainvoke(ASK))["structured_response"] == Receipt(amount=5)
+    await shop.engine.aclose()
+    assert [e.answer for e in heard if isinstance(e, RunEnded)] == ['{"amount": 5}']

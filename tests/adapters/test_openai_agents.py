@@ -12,7 +12,7 @@ from agents import (
 from agents.tool_context import ToolContext
 from openai import AsyncOpenAI
 
-from toolrail import Caller, DefinitionError, Engine
+from toolrail import Caller, DefinitionError, Engine, Image, tool
 from toolrail.adapters.openai_agents import ToolrailAgent, wrap
 from toolrail.testing import ScriptedTurn
 
@@ -141,7 +141,7 @@ async def test_wrapped_tools_get_their_context_and_keep_their_approval(model, pr
     @function_tool(needs_approval=is_large)
     def send(ctx: ToolContext, amount: int) -> list:
         """Send money."""
-        return [ctx.context.id, ctx.tool_call_id]
+        return [ctx.context.id, ctx.tool_call.call_id, ctx.agent.name]
 
     turn = ScriptedTurn(("send", {"amount": 1}, "a"), ("send", {"amount": 500}, "b"))
     provider.script(turn, "Done.")
@@ -151,9 +151,49 @@ async def test_wrapped_tools_get_their_context_and_keep_their_approval(model, pr
         state, (asked,) = paused.to_state(), paused.interruptions
         state.approve(asked)
         await Runner.run(agent, state)
-    assert (asked.call_id, provider.requests[-1].results) == ("b", ['["ada","a"]', '["ada","b"]'])
+    assert asked.call_id == "b"
+    assert provider.requests[-1].results == ['["ada","a","shop"]', '["ada","b","shop"]']
 
 
 def test_a_guard_that_would_be_lost_is_refused():
     with pytest.raises(DefinitionError, match="is_enabled"):
         wrap([function_tool(lambda: 1, name_override="one", is_enabled=lambda *_: False)])
+
+
+async def test_an_agent_as_a_tool_pauses_the_run_and_cannot_be_wrapped(agent, provider, shop):
+    provider.script(ScriptedTurn(("till", {"input": "Go."})), ScriptedTurn(PAY, REFUND), "A", "B")
+    till = agent.as_tool("till", "Pays.")
+    desk = agent.clone(name="desk", tools=[till])
+    state = (paused := await Runner.run(desk, "Go.", context=ADA)).to_state()
+    state.approve(paused.interruptions[0])
+    assert (await Runner.run(desk, state)).final_output == "B"
+    assert shop.done == ["paid 5", "refunded 9"]
+    with pytest.raises(DefinitionError, match="unwrapped"):
+        wrap([till])
+
+
+@pytest.mark.parametrize("stops", ["stop_on_first_tool", {"stop_at_tool_names": ["pay"]}])
+async def test_a_result_that_ends_the_run_is_delivered(agent, provider, shop, stops):
+    agent = agent.clone(tool_use_behavior=stops, session=lambda _: "chat")
+    provider.script(ScriptedTurn(PAY), ScriptedTurn(PAY))
+    assert [(await Runner.run(agent, "Pay.")).final_output for _ in range(2)] == ["5", "5"]
+    assert shop.done == ["paid 5"] * 2
+
+
+async def test_a_wrapped_tool_keeps_its_defaults():
+    @function_tool
+    def find(text: str, owner: str | None, limit: int = 3, after: str | None = None) -> list:
+        """Find."""
+        return [text, limit, after]
+
+    async with Engine(wrap([find])) as engine:
+        assert (await engine.call("find", {"text": "a", "owner": None})).value == ["a", 3, None]
+        assert (await engine.call("find", {"text": "a"})).error.code == "failed"
+
+
+async def test_an_image_is_shown(client, provider):
+    provider.script(ScriptedTurn(("draw", {})), "Done.")
+    async with Engine([tool(lambda: Image(b"png", "image/png"), name="draw")]) as engine:
+        model = OpenAIResponsesModel("model", client)
+        await Runner.run(ToolrailAgent("shop", model=model, engine=engine), "Go.")
+    assert "data:image/png;base64,cG5n" in str(provider.requests[-1].body)

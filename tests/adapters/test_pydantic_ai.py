@@ -5,6 +5,7 @@ import pytest
 from pydantic import BaseModel
 from pydantic_ai import (
     Agent,
+    ApprovalRequired,
     DeferredToolRequests,
     FunctionToolset,
     ModelResponse,
@@ -15,15 +16,17 @@ from pydantic_ai import (
     ToolApproved,
     ToolCallPart,
     ToolReturn,
+    capture_run_messages,
 )
 from pydantic_ai.capabilities import AbstractCapability, HandleDeferredToolCalls, PrepareTools
 from pydantic_ai.exceptions import SkipToolExecution
 from pydantic_ai.models.function import FunctionModel
 
 from benchmarks.gauntlet.drivers.pydantic_ai import App
-from toolrail import Caller, Engine, tool
+from toolrail import Caller, Engine, Image, tool
 from toolrail.adapters.pydantic_ai import Toolrail, wrap
-from toolrail.testing import ScriptedTurn
+from toolrail.events import RunEnded
+from toolrail.testing import Fault, ScriptedTurn
 
 ADA = Caller("ada", {"refunds"})
 LOOK, PAY, REFUND = ("look", {}), ("pay", {"amount": 5}), ("refund", {"amount": 9})
@@ -78,13 +81,52 @@ async def test_one_call_at_a_time_is_enough(model, provider, shop):
     assert ("(duplicate)" in provider.requests[-1].results[2], shop.done[1:]) == (True, ["paid 5"])
 
 
-async def test_an_output_tool_is_left_alone(model, provider, shop):
+async def test_an_output_tool_ends_the_run_and_delivers_the_writes_around_it(model, provider, shop):
     class Receipt(BaseModel):
         amount: int
 
-    provider.script(ScriptedTurn(PAY), ScriptedTurn(("final_result", {"amount": 5})))
-    result = await agent_for(model, shop.engine, output_type=Receipt).run("Go.")
-    assert (result.output, shop.done) == (Receipt(amount=5), ["paid 5"])
+    heard, agent = [], agent_for(model, shop.engine, output_type=Receipt)
+    shop.engine.subscribe(heard.append, runs=True)
+    for _ in range(2):
+        final = ("final_result", {"amount": 5})
+        provider.script(ScriptedTurn(PAY, final, ("pay", {"amount": "5"}), ("pay", {"amount": 6})))
+        assert (await agent.run("Go.", conversation_id="chat")).output == Receipt(amount=5)
+    await shop.engine.aclose()
+    assert shop.done == ["paid 5", "paid 6"] * 2
+    assert [e.answer for e in heard if isinstance(e, RunEnded)] == ['{"amount":5}'] * 2
+
+
+async def test_a_call_that_another_capability_held_runs_once_approved(model, provider, shop):
+    class Review(AbstractCapability):
+        async def before_tool_execute(self, ctx, *, call, tool_def, args):
+            if args["amount"] == 6 and not ctx.tool_call_approved:
+                raise ApprovalRequired
+            return args
+
+    provider.script(ScriptedTurn(PAY, ("pay", {"amount": 6})), "Done.", "Done.")
+    agent = agent_for(model, shop.engine, Review())
+    paused = await agent.run("Go.")
+    for _ in range(2):
+        results = paused.output.build_results(approve_all=True)
+        await agent.run(message_history=paused.all_messages(), deferred_tool_results=results)
+        assert (shop.done, provider.requests[-1].results) == (["paid 5", "paid 6"], ["5", "6"])
+
+
+async def test_a_repeat_is_deliberate_after_another_agent_has_spoken(model, provider, shop):
+    provider.script(ScriptedTurn(PAY), Fault(400, "overloaded"), "Paid.", ScriptedTurn(PAY), "Ok.")
+    agent = agent_for(model, shop.engine)
+    with capture_run_messages() as history, pytest.raises(Exception, match="overloaded"):
+        await agent.run("Go.", conversation_id="chat")
+    history = (await Agent(model).run(message_history=history)).all_messages()
+    await agent.run("Again.", message_history=history, conversation_id="chat")
+    assert shop.done == ["paid 5"] * 2
+
+
+async def test_an_image_is_shown(model, provider):
+    provider.script(ScriptedTurn(("draw", {})), "Done.")
+    async with Engine([tool(lambda: Image(b"png", "image/png"), name="draw")]) as engine:
+        await agent_for(model, engine).run("Go.")
+    assert "data:image/png;base64,cG5n" in str(provider.requests[-1].body)
 
 
 async def test_decisions_and_edits_apply_to_each_call(model, provider, shop):

@@ -167,3 +167,45 @@ async def test_a_plan_that_is_rejected_closes_its_approval(start, shop):
         app = start(ScriptedTurn(("run_plan", {"steps": steps})), "Done.", engine=engine)
         reply = await app.resume((await app.ask("Refund.")).paused, approved=False)
         assert (reply.text, shop.done, await engine.approvals()) == ("Done.", [], [])
+
+
+async def test_a_sub_agent_does_not_wait_for_the_turn_that_called_it(framework, start, shop):
+    async def delegate() -> str:
+        """Hand the work on."""
+        return (await inner.ask("Pay.")).text
+
+    wrapped = drivers.load(framework).wrap([delegate], delegate={"effect": "write"})
+    async with Engine([*wrapped, shop.engine.tools["pay"]]) as engine:
+        heard = []
+        engine.subscribe(heard.append, runs=True)
+        inner = start(engine=engine)
+        turns = (ScriptedTurn(("delegate", {})), ScriptedTurn(PAY), "Paid.", "Done.")
+        await start(*turns, engine=engine).ask("See to it.")
+    runs = [(e.session_id, e.answer) for e in heard if isinstance(e, RunEnded)]
+    assert (shop.done, runs) == (["paid 5"], [("c1/sub", "Paid."), ("c1", "Done.")])
+
+
+async def test_a_run_that_failed_does_not_take_in_the_next(start, shop):
+    heard = []
+    shop.engine.subscribe(heard.append, runs=True)
+    with pytest.raises(Exception, match="overloaded"):
+        await start(Fault(400, "overloaded")).ask("First.")
+    await start("Done.").ask("Second.")
+    await shop.engine.aclose()
+    assert [e.request for e in heard if isinstance(e, RunStarted)] == ["First.", "Second."]
+    assert [e.outcome for e in heard if isinstance(e, RunEnded)] == ["unfinished", "answered"]
+
+
+@pytest.mark.parametrize("framework", ["openai_agents", "pydantic_ai"])
+async def test_a_tool_whose_scope_is_revoked_in_the_run_ends_no_run(start, provider, shop):
+    def revoke(_):
+        app.user["scopes"] = []
+        return ScriptedTurn(PAY)
+
+    refunds = [ScriptedTurn(("refund", {"amount": n})) for n in range(3)]
+    app = start(revoke, *refunds, "Done.")
+    assert ((await app.ask("Pay.")).text, shop.done) == ("Done.", ["paid 5"])
+    assert ("refund" in provider.requests[0].tools, provider.requests[1].tools) == (
+        True,
+        ["look", "pay"],
+    )

@@ -8,11 +8,12 @@ from contextlib import suppress
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
+from toolrail.adapters.outcome import Outcome, waiting_among
 from toolrail.adapters.turns import NO_PARAMETERS, STAND_IN, Said, Sent, identify, new_id
 from toolrail.core import runs
 from toolrail.core.caller import Caller
 from toolrail.core.errors import DefinitionError, OperatorError, StoreError
-from toolrail.core.result import Json, Result
+from toolrail.core.result import Json
 from toolrail.core.tool import Tool
 from toolrail.dialects.calls import as_text
 from toolrail.engine.approvals import ApprovalRequest
@@ -28,7 +29,8 @@ SessionOf = Callable[[Any], object] | None
 SCENE: ContextVar[Any] = ContextVar("toolrail_scene", default=None)
 """What a wrapped tool needs of its framework. It follows the call into tasks and threads."""
 
-NOT_RUN = "Error (skipped): this call was not run. Call it again if it is still needed."
+_ANSWERING: ContextVar[tuple[str, ...]] = ContextVar("toolrail_answering", default=())
+"""The ids of the sessions whose turns are running the present code."""
 
 
 class Decision(NamedTuple):
@@ -37,35 +39,6 @@ class Decision(NamedTuple):
     reason: str | None = None
     arguments: Json | None = None
     """In place of the call's own."""
-
-
-class Answer(NamedTuple):
-    text: str
-    """For the model: the result's content, with any note from the engine."""
-    result: Result
-
-
-class Outcome:
-    def __init__(self, turn: Turn, declined: Collection[str]) -> None:
-        self.answers = {
-            result.call_id: Answer(message["content"], result)
-            for result, message in zip(turn.results, turn.messages[1:], strict=True)
-        }
-        """By call id, in the model's order."""
-        self.pending = turn.pending[0] if turn.pending else None
-        self.waiting: list[str] = []
-        """The ids of the call that needs approval, and of those behind it."""
-        if self.pending is not None:
-            told = ((r.call_id, r.error.code if r.error else None, r.content) for r in turn.results)
-            self.waiting = _waiting(told, self.pending.id)
-        # A note rides on the last result, which a framework never asks for if it was declined.
-        is_stranded = turn.notes and turn.results[-1].call_id in declined
-        self.note = f"Note from the system: {' '.join(turn.notes)}" if is_stranded else ""
-
-    def text_for(self, id: str) -> str:
-        """The first text to be asked for carries any stranded note."""
-        note, self.note = self.note, ""
-        return f"{self.answers[id].text}\n{note}" if note else self.answers[id].text
 
 
 class Door:
@@ -93,7 +66,8 @@ class Door:
         """The name, description and parameters of every tool, and of the stand-in."""
         catalog = self.engine._runtime.catalog
         if self._listed is not catalog:  # a gateway may have reloaded the tools
-            self._functions = [schema["function"] for schema in self.engine.schemas("openai-chat")]
+            every = catalog.schemas("openai-chat", False, None)  # those on trial too
+            self._functions = [schema["function"] for schema in every]
             self._functions.append({"name": STAND_IN, "parameters": NO_PARAMETERS})
             self._listed = catalog
         return self._functions
@@ -104,23 +78,30 @@ class Door:
         if self._caller is None and isinstance(context, Caller):
             caller = context
         id = self._session(context) if self._session else None
-        return Conversation(
-            self, str((usual_id or new_id()) if id is None else id), caller, context
-        )
+        id = str((usual_id or new_id()) if id is None else id)
+        while id in _ANSWERING.get():  # a sub-agent's turn would wait for the one that called it
+            id += "/sub"
+        return Conversation(self, id, caller, context)
 
 
 class Conversation:
     def __init__(self, door: Door, id: str, caller: Caller | None, context: Any) -> None:
         self.id = id
+        self.can_pause = door.engine._runtime.can_pause
         self.scene: Any = None
         self._engine = door.engine
         self._atomic = door.atomic
         self._runtime = door.engine._runtime
         self._session = door.engine.session(id, caller, context, confirm_delivery=True)
 
-    def begin(self, request: Callable[[], str | None]) -> None:
+    def begin(self, request: Callable[[], str | None], is_new: bool) -> None:
         """The model is about to be asked. `request` finds the user's words, if anyone listens."""
-        if self._runtime.events.watched and (run := runs.current(self._session._origin, request())):
+        origin, events = self._session._origin, self._runtime.events
+        if is_new:  # the run before may have failed, or been ended by a tool or another agent
+            self._runtime.repeats.pop(origin.conversation, None)
+            if left_open := events.open_runs.get(origin.conversation):
+                left_open.end()
+        if events.watched and (run := runs.current(origin, request())):
             run.next_round()
 
     def offered(self) -> list[Json]:
@@ -128,7 +109,7 @@ class Conversation:
         return [schema["function"] for schema in self._session.schemas("openai-chat")]
 
     def end(self, answer: str) -> None:
-        """The model has answered in words."""
+        """The model has given its answer."""
         origin = self._session._origin
         self._runtime.repeats.pop(origin.conversation, None)
         if run := runs.current(origin):
@@ -155,20 +136,47 @@ class Conversation:
     async def run(self, said: Said) -> Outcome:
         """Run a turn. One that has paused goes on, and repeats not even its reads."""
         calls, cut = self._as_ended(said)
-        if said.id is not None and self._runtime.can_pause:
+        if said.id is not None and self.can_pause:
             with suppress(StoreError):  # which `respond` then tells the model of
                 record = await self._session._saved(said.id)
                 if record is not None and _calls_of(record) == calls:
                     return await self._in_scene(self._session._resume_saved(record))
-        tool_calls = [
-            {"id": id, "type": "function", "function": {"name": name, "arguments": text}}
-            for id, name, text in calls
-        ]
-        message = {"role": "assistant", "content": said.text or None, "tool_calls": tool_calls}
+        message = _message(calls, said.text)
         body = {"choices": [{"message": message, "finish_reason": "length"}]} if cut else message
         return await self._in_scene(
             self._session.respond(body, "openai-chat", said.id, self._atomic)
         )
+
+    async def go_on(self, said: Said) -> Outcome:
+        """Go on with a turn that is known to have paused, as it was then. Calls left out are off.
+
+        Raises:
+            DefinitionError: It is not on record, so running it could repeat its earlier writes.
+            StoreError: The store is out of reach.
+        """
+        record = await self._session._saved(said.id) if said.id else None
+        if record is None:
+            raise DefinitionError(
+                "This paused turn is not on record. Resume it with the caller and session that "
+                "began it, and give the engine a store if that may be in another process."
+            )
+        stopped = {call.id for call in _calls_of(record)} - {call.id for call in said.calls}
+        return await self._in_scene(self._session._resume_saved(record, stopped), stopped)
+
+    async def run_part(self, said: Said) -> Outcome:
+        """Run some calls of a turn, after any others of it that have run."""
+        record = None
+        with suppress(StoreError):  # which `respond` then tells the model of
+            record = await self._session._saved(said.id) if said.id else None
+        if record is None:
+            return await self.run(said)
+        (calls, cut), earlier = self._as_ended(said), _calls_of(record)
+        known, saved = {call.id for call in earlier}, record.resumable or {}
+        new = [call for call in calls if call.id not in known]
+        added = [[c.id, c.id, c.name, c.arguments, cut and c is calls[-1]] for c in new]
+        assistant = _message([*earlier, *new], said.text)
+        record.resumable = {**saved, "assistant": assistant, "calls": [*saved["calls"], *added]}
+        return await self._in_scene(self._session._resume_saved(record))
 
     async def asked_before(self, turn_id: str, approval_id: str) -> int:
         """How many approvals a turn had waited for before this one."""
@@ -250,11 +258,12 @@ class Conversation:
         return calls, bool(said.cut)
 
     async def _in_scene(self, turn: Awaitable[Turn], declined: Collection[str] = ()) -> Outcome:
-        token = SCENE.set(self.scene)
+        scene, answering = SCENE.set(self.scene), _ANSWERING.set((*_ANSWERING.get(), self.id))
         try:
             return Outcome(await turn, declined)
         finally:
-            SCENE.reset(token)
+            _ANSWERING.reset(answering)
+            SCENE.reset(scene)
 
 
 def question_about(approval: ApprovalRequest) -> Json:
@@ -262,24 +271,17 @@ def question_about(approval: ApprovalRequest) -> Json:
     return {"approval_id": approval.id, "name": approval.name, "arguments": approval.arguments}
 
 
-def _waiting(told: Iterable[tuple[str, str | None, str]], approval_id: str) -> list[str]:
-    """Of ids, codes and texts: the call that names the approval, and those behind it.
-
-    A plan or a trigger whose inner call waits is itself `ok`.
-    """
-    waiting: list[str] = []
-    for id, code, text in told:
-        is_pending = code == "pending_approval"
-        if (is_pending or code is None) and approval_id in text:
-            waiting = [id]
-        elif is_pending and waiting:
-            waiting.append(id)
-    return waiting
+def _message(calls: Sequence[Sent], text: str) -> Json:
+    tool_calls = [
+        {"id": id, "type": "function", "function": {"name": name, "arguments": arguments}}
+        for id, name, arguments in calls
+    ]
+    return {"role": "assistant", "content": text or None, "tool_calls": tool_calls}
 
 
 def _waiting_in(record: TurnRecord) -> list[str]:
     told = ((step.call_id, step.code, step.content) for step in _past(record))
-    return _waiting(told, asked[-1]) if (asked := _asked(record)) else []
+    return waiting_among(told, asked[-1]) if (asked := _asked(record)) else []
 
 
 def _past(record: TurnRecord) -> list[PastCall]:

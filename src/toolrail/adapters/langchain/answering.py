@@ -9,9 +9,11 @@ from langgraph.prebuilt import ToolRuntime
 from langgraph.types import Command, interrupt
 
 from toolrail.adapters import turns
-from toolrail.adapters.conversation import Conversation, Decision, Outcome, question_about
+from toolrail.adapters.conversation import Conversation, Decision, question_about
 from toolrail.adapters.langchain.messages import stamp_of, turn_id_of
+from toolrail.adapters.langchain.pauses import memo
 from toolrail.adapters.langchain.tools import SELF_REPORTING, Scene
+from toolrail.adapters.outcome import Outcome
 from toolrail.adapters.turns import Said, Sent
 
 Reply = ToolMessage | Command[Any]
@@ -29,22 +31,28 @@ async def answer(
     said = _said(message, calls, conversation)
     reports = await _report_starts(conversation, calls, runtime)
     try:
-        outcome = await _run(conversation, said)
+        outcome = await _run(conversation, said, scene)
     except BaseException as error:
         for report in reports.values():
             await report.on_tool_error(error)
         raise
     replies = []
     for id, name, _ in said.calls:
-        replies += (own := scene.replies(id, name, outcome.answers[id]))
+        replies += (own := scene.replies(id, name, outcome.answer(id)))
         if id in reports:
             await reports[id].on_tool_end(own[0])
     return replies
 
 
-async def _run(conversation: Conversation, said: Said) -> Outcome:
-    outcome, answered = await conversation.run(said), 0
-    while said.id is not None and (pending := outcome.pending) is not None:
+async def _run(conversation: Conversation, said: Said, scene: Scene) -> Outcome:
+    if said.id is None or not conversation.can_pause:
+        return await conversation.run(said)
+    kept, answered = memo(), 0
+    if kept:  # the calls before the approval will not run again, and so not return these
+        scene.commands, scene.artifacts = kept["commands"], kept["artifacts"]
+    outcome = await (conversation.go_on if kept else conversation.run)(said)
+    while (pending := outcome.pending) is not None:
+        kept.update(commands=scene.commands, artifacts=scene.artifacts)
         # The node starts again at each resume, and LangGraph gives it every answer so far, in
         # order. Those to the turn's earlier approvals must not pass for one to this.
         earlier = await conversation.asked_before(said.id, pending.id)
@@ -53,7 +61,7 @@ async def _run(conversation: Conversation, said: Said) -> Outcome:
         answered += 1
         if answered > earlier:
             await conversation.decide(pending.id, decision)
-            outcome = await conversation.run(said)
+            outcome = await conversation.go_on(said)
     return outcome
 
 

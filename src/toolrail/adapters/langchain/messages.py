@@ -1,11 +1,11 @@
 """Reads LangChain's messages, and puts back what its parsers take from a model's calls."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from typing import Any, Self
 
 from langchain_core.callbacks import BaseCallbackHandler
-from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolCall
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolCall, ToolMessage
 from langchain_core.tracers.context import register_configure_hook
 
 from toolrail.adapters import turns
@@ -126,12 +126,17 @@ def turn_id_of(message: AIMessage) -> str | None:
     return id
 
 
-def last_turn(messages: Sequence[BaseMessage]) -> tuple[AIMessage | None, int]:
-    """The last assistant message, and its position."""
-    for position in range(len(messages) - 1, -1, -1):
-        if isinstance(message := messages[position], AIMessage):
-            return message, position
-    return None, 0
+def last_turn(
+    messages: Sequence[BaseMessage], among: Callable[[AIMessage], bool] = bool
+) -> tuple[AIMessage | None, list[ToolCall]]:
+    """The last assistant message, and those of its calls that have no answer."""
+    answered = set()
+    for message in reversed(messages):
+        if isinstance(message, ToolMessage):
+            answered.add(message.tool_call_id)
+        elif isinstance(message, AIMessage) and among(message):
+            return message, [call for call in message.tool_calls if call["id"] not in answered]
+    return None, []
 
 
 def session_in(messages: Sequence[BaseMessage]) -> str | None:

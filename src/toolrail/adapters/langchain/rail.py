@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import AIMessage, BaseMessage, ToolCall, ToolMessage
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolCall
 from langchain_core.messages.utils import convert_to_messages
 from langchain_core.runnables import Runnable, RunnableConfig
 from langgraph._internal._runnable import RunnableCallable
@@ -33,6 +33,7 @@ from toolrail.adapters.langchain.tools import Cleared, Declared
 from toolrail.adapters.turns import STAND_IN
 from toolrail.core.errors import DefinitionError
 from toolrail.core.result import Json
+from toolrail.dialects.calls import as_text
 from toolrail.engine.bridge import run_sync
 from toolrail.engine.engine import Engine
 
@@ -113,7 +114,7 @@ class Toolrail:
 
     async def _node(self, state: Any, config: RunnableConfig, runtime: Runtime[Any]) -> Any:
         messages = _messages_in(state)
-        message, position = last_turn(messages)
+        message, calls = last_turn(messages)
         if message is not None and (message.tool_calls or message.invalid_tool_calls):
             if message.response_metadata and not stamp_of(message):
                 raise DefinitionError(
@@ -124,7 +125,6 @@ class Toolrail:
                 state, runtime.context, config, runtime.stream_writer, None, runtime.store
             )
             conversation = self._open(runtime.context, config, messages)
-            calls = _unanswered(message, messages[position + 1 :])
             replies = await answer(conversation, message, calls, tool_runtime)
         else:
             replies = []
@@ -138,17 +138,17 @@ class _Asking:
 
     def __init__(self, rail: Toolrail, context: Any, messages: Sequence[BaseMessage]) -> None:
         self.conversation = conversation = rail._open(context, get_config(), messages)
-        conversation.begin(lambda: request_in(messages))
+        is_new = bool(messages) and isinstance(messages[-1], HumanMessage)
+        conversation.begin(lambda: request_in(messages), is_new)
         self.tap = Tap()
-        before, position = last_turn(messages)
+        before, unanswered = last_turn(messages, self._calls_ours)  # others may have spoken since
         self.delivers: str | None = None
         """The turn whose writes this request tells the model of."""
-        if (
-            before is not None
-            and conversation.writes(call["name"] for call in before.tool_calls)
-            and not _unanswered(before, messages[position + 1 :])
-        ):
+        if before and not unanswered and conversation.writes(c["name"] for c in before.tool_calls):
             self.delivers = turn_id_of(before)
+
+    def _calls_ours(self, message: AIMessage) -> bool:
+        return any(self.conversation.tool(call["name"]) for call in message.tool_calls)
 
     async def confirm(self) -> None:
         if self.delivers:
@@ -160,6 +160,13 @@ class _Asking:
         if not (message.tool_calls or message.invalid_tool_calls):
             self.conversation.end(str(message.text))
         return mend(message, self.conversation, self.tap.texts(), shared)
+
+    def heard(self, response: ModelResponse[Any]) -> ModelResponse[Any]:
+        result = [self.mended(each, shared=True) for each in response.result]
+        message, unanswered = last_turn(result)
+        if message and message.tool_calls and not unanswered and response.structured_response:
+            self.conversation.end(as_text(message.tool_calls[-1]["args"]))
+        return replace(response, result=result)
 
 
 class ToolrailMiddleware(AgentMiddleware[Any, Any]):
@@ -179,9 +186,7 @@ class ToolrailMiddleware(AgentMiddleware[Any, Any]):
             response = handler(request)
         if asking.delivers:
             self._rail._wait_for(asking.confirm())
-        return replace(
-            response, result=[asking.mended(each, shared=True) for each in response.result]
-        )
+        return asking.heard(response)
 
     # These two are not `async def`, which LangChain's tracing would send through two threads.
     def awrap_model_call(self, request: ModelRequest[Any], handler: Any) -> Any:
@@ -199,9 +204,7 @@ class ToolrailMiddleware(AgentMiddleware[Any, Any]):
         with asking.tap:
             response = await handler(request)
         await asking.confirm()
-        return replace(
-            response, result=[asking.mended(each, shared=True) for each in response.result]
-        )
+        return asking.heard(response)
 
     def wrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Any]
@@ -237,9 +240,7 @@ class ToolrailMiddleware(AgentMiddleware[Any, Any]):
 
     def _led_by(self, request: ToolCallRequest) -> list[ToolCallRequest]:
         """A request for each of our calls in the turn, if this one is the first of them."""
-        messages = _messages_in(request.state)
-        message, position = last_turn(messages)
-        calls = _unanswered(message, messages[position + 1 :]) if message else []
+        _, calls = last_turn(_messages_in(request.state))
         ours = [call for call in calls if self._is_ours(call, request)]
         if not ours or ours[0]["id"] != request.tool_call["id"]:
             return []
@@ -280,8 +281,3 @@ def _messages_in(state: Any) -> Sequence[BaseMessage]:
         state["messages"] if isinstance(state, dict) else state.messages
     )
     return messages
-
-
-def _unanswered(message: AIMessage, later: Sequence[BaseMessage]) -> list[ToolCall]:
-    answered = {each.tool_call_id for each in later if isinstance(each, ToolMessage)}
-    return [call for call in message.tool_calls if call["id"] not in answered]

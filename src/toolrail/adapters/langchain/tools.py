@@ -15,7 +15,7 @@ from langgraph.prebuilt import ToolNode, ToolRuntime
 from langgraph.types import Command
 from pydantic import BaseModel, ValidationError
 
-from toolrail.adapters.conversation import Answer
+from toolrail.adapters.outcome import Answer
 from toolrail.adapters.wrapping import Foreign, as_tools, refusal, refuse_settings, scene
 from toolrail.core.errors import ToolError
 from toolrail.core.result import Json
@@ -35,7 +35,7 @@ class Scene:
 
     def replies(self, id: str, name: str, answer: Answer) -> list[ToolMessage | Command[Any]]:
         """A call's message, and the update to the graph that its tool returned."""
-        if not answer.result.ok:
+        if not answer.ok:
             return [ToolMessage(answer.text, tool_call_id=id, name=name, status="error")]
         artifact = self.artifacts.get(id)
         message = ToolMessage(answer.text, tool_call_id=id, name=name, artifact=artifact)

@@ -18,12 +18,8 @@ from llama_index.core.tools import AsyncBaseTool
 from llama_index.core.workflow import Context, step
 
 from toolrail.adapters import turns
-from toolrail.adapters.conversation import (
-    CallerOf,
-    Door,
-    SessionOf,
-)
-from toolrail.adapters.llama_index.answering import in_order, open_for, results_for
+from toolrail.adapters.conversation import CallerOf, Door, SessionOf
+from toolrail.adapters.llama_index.answering import in_order, kept_in, results_for
 from toolrail.adapters.llama_index.tools import Declared
 from toolrail.adapters.turns import STAMP, Sent
 from toolrail.engine.engine import Engine
@@ -59,10 +55,10 @@ class ToolrailAgent(FunctionAgent):
         tools: Sequence[AsyncBaseTool],
         memory: BaseMemory,
     ) -> AgentOutput:
-        before = await ctx.store.get(STAMP, default={})
+        before, context = await kept_in(ctx)
         usual_id = getattr(memory, "session_id", None) or before.get("session")
-        conversation = await open_for(self._door, ctx, usual_id)
-        conversation.begin(lambda: _request_in(llm_input))
+        conversation = self._door.open(context, usual_id)
+        conversation.begin(lambda: _request_in(llm_input), is_new=not before)
         watch = _Watch(ctx)
         offered = [*tools, *map(Declared, conversation.offered())]
         output = await super().take_step(watch, llm_input, offered, memory)

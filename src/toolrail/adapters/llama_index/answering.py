@@ -1,11 +1,13 @@
 """Answers a turn's calls, and waits for each approval that they need."""
 
+from typing import Any
+
 from llama_index.core.agent.workflow import ToolCall, ToolCallResult
 from llama_index.core.tools import ToolOutput
 from llama_index.core.workflow import Context, HumanResponseEvent, InputRequiredEvent
 
 from toolrail.adapters import turns
-from toolrail.adapters.conversation import Conversation, Decision, Door, question_about
+from toolrail.adapters.conversation import Decision, Door, question_about
 from toolrail.adapters.turns import STAMP, Said, Sent
 from toolrail.core.result import Json
 
@@ -21,19 +23,20 @@ class ApprovalNeeded(InputRequiredEvent):
     arguments: Json
 
 
-async def open_for(door: Door, ctx: Context, usual_id: str | None) -> Conversation:
-    conversation = door.open(await ctx.store.get(CONTEXT_KEY, default=None), usual_id)
-    conversation.scene = ctx
-    return conversation
+async def kept_in(ctx: Context) -> tuple[Json, Any]:
+    """The last turn, and the application's context. In one read, since each is slow."""
+    state = dict((await ctx.store.get("")).items())
+    return state.get(STAMP, {}), state.get(CONTEXT_KEY)
 
 
 async def results_for(door: Door, ctx: Context, ev: ToolCall) -> list[ToolCallResult] | None:
     """None if the call is not ours. The first of a turn's calls answers for all."""
-    turn = await ctx.store.get(STAMP, default={})
+    turn, context = await kept_in(ctx)
     calls = [Sent(*call) for call in turn.get("calls", ())]
     if not calls or ev.tool_id != calls[0].id:
         return [] if any(call.id == ev.tool_id for call in calls) else None
-    conversation = await open_for(door, ctx, turn["session"])
+    conversation = door.open(context, turn["session"])
+    conversation.scene = ctx
     said = Said(turn["turn"], calls, turn["cut"], turn["text"])
     events = [ev] + [
         ToolCall(tool_name=name, tool_kwargs=turns.readable(arguments), tool_id=id)
@@ -49,20 +52,20 @@ async def results_for(door: Door, ctx: Context, ev: ToolCall) -> list[ToolCallRe
                 HumanResponseEvent, question, id, {"approval_id": id}, timeout=None
             )
             await conversation.decide(id, _decision(reply))
-        outcome = await conversation.run(said)
+        outcome = await (conversation.go_on if asked else conversation.run)(said)
         if outcome.pending is None:
             break
         turn = {**turn, "asked": question_about(outcome.pending)}
         await ctx.store.set(STAMP, turn)
     results = []
     for event in events:
-        text, result = outcome.answers[event.tool_id]
+        text, ok, _ = outcome.answer(event.tool_id)
         name, arguments = event.tool_name, event.tool_kwargs
         done = ToolCallResult(
             tool_name=name,
             tool_kwargs=arguments,
             tool_id=event.tool_id,
-            tool_output=ToolOutput(name, text, None, arguments, text, not result.ok),
+            tool_output=ToolOutput(name, text, None, arguments, text, not ok),
             return_direct=False,
         )
         ctx.write_event_to_stream(done)

@@ -48,4 +48,4 @@ class ToolrailAgent(Agent[T]):
 
     async def get_all_tools(self, run_context: RunContextWrapper[T]) -> list[Tool]:
         own = await super().get_all_tools(run_context)
-        return [*own, *Step(self._door, run_context).tools.values()]
+        return [*own, *Step(self._door, self, run_context).tools.values()]

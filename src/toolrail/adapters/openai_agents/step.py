@@ -1,6 +1,7 @@
 """One round of a run: the request to the model, and the calls that come back."""
 
 import asyncio
+from base64 import b64encode
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -8,13 +9,23 @@ from inspect import Signature
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
-from agents import FunctionTool, ItemHelpers, RunContextWrapper, UserError
+from agents import (
+    Agent,
+    FunctionTool,
+    ItemHelpers,
+    RunContextWrapper,
+    ToolOutputImage,
+    ToolOutputText,
+    UserError,
+)
 from agents.models.fake_id import FAKE_RESPONSES_ID
 from agents.tool_context import ToolContext
 from openai.types.responses import ResponseFunctionToolCall, ResponseOutputMessage
 
 from toolrail.adapters import turns
-from toolrail.adapters.conversation import NOT_RUN, Conversation, Decision, Door, Outcome
+from toolrail.adapters.conversation import Conversation, Decision, Door
+from toolrail.adapters.openai_agents.tools import Scene
+from toolrail.adapters.outcome import NOT_RUN, Outcome
 from toolrail.adapters.turns import STAMP, STAND_IN, Said, Sent
 from toolrail.core.result import Json
 
@@ -42,8 +53,10 @@ class Declared(FunctionTool):
 class Step:
     """Its tools are made for it alone, which is how the model and each call find it."""
 
-    def __init__(self, door: Door, context: RunContextWrapper[Any]) -> None:
+    def __init__(self, door: Door, agent: Agent[Any], context: RunContextWrapper[Any]) -> None:
         self._door = door
+        self._agent = agent
+        self._calls: list[ResponseFunctionToolCall] = []
         self._context = context
         self._foreign: set[str] = set()
         self._before: Stamp | None = None
@@ -69,7 +82,7 @@ class Step:
         self._before = _LAST_TURNS.get(self._context) or _last_stamp(items)
         usual_id = request.get("conversation_id") or (self._before and self._before.session)
         conversation = self._open(usual_id)
-        conversation.begin(lambda: _request_in(items))
+        conversation.begin(lambda: _request_in(items), bool(items) and _is_request(items[-1]))
         foreign = [tool for tool in request["tools"] if not isinstance(tool, Declared)]
         request["tools"] = [*foreign, *map(self._as_offered, conversation.offered())]
         self._foreign = {getattr(tool, "name", "") for tool in foreign}
@@ -109,6 +122,7 @@ class Step:
         _LAST_TURNS[self._context] = stamp
         for n, position in enumerate(positions):
             items[position] = self._mended(ours[n], sent[n], stamp) if n in sent else None
+        self._calls = [items[position] for position in positions if items[position]]
         return [item for item in items if item is not None]
 
     def _mended(self, item: Any, call: Sent, stamp: Stamp) -> Any:
@@ -142,7 +156,7 @@ class Step:
 
     def _open(self, usual_id: str | None) -> Conversation:
         self._conversation = self._door.open(self._context.context, usual_id)
-        self._conversation.scene = self._context
+        self._conversation.scene = Scene(self._context, self._agent)
         return self._conversation
 
     async def _needs_approval(self, _: RunContextWrapper[Any], __: Json, call_id: str) -> bool:
@@ -152,21 +166,38 @@ class Step:
         outcome = await self._once(None)
         return outcome is not None and call_id in outcome.waiting
 
-    async def _invoke(self, context: ToolContext[Any], _: str) -> str:
+    async def _invoke(self, context: ToolContext[Any], _: str) -> Any:
         outcome = await self._once(context)
-        id = context.tool_call_id
-        return outcome.text_for(id) if outcome and id in outcome.answers else NOT_RUN
+        text, _ok, images = outcome.answer(context.tool_call_id) if outcome else NOT_RUN
+        if not images:
+            return text
+        urls = (f"data:{each.media_type};base64,{b64encode(each.data).decode()}" for each in images)
+        return [ToolOutputText(text=text), *(ToolOutputImage(image_url=url) for url in urls)]
 
     async def _once(self, context: ToolContext[Any] | None) -> Outcome | None:
         """The first of the turn's calls to come here runs them all."""
         async with self._lock:
             if self._outcome is None:
                 if self._said is not None:
-                    self._conversation.scene = context or self._context
+                    self._conversation.scene = Scene(
+                        context or self._context, self._agent, self._calls
+                    )
                     self._outcome = await self._run(self._said)
                 elif context is not None:
                     self._outcome = await self._resume(context)
+                await self._confirm_if_last()
             return self._outcome
+
+    async def _confirm_if_last(self) -> None:
+        """Results that end the run go to its caller, and no request will show them delivered."""
+        stops, stamp = self._agent.tool_use_behavior, _LAST_TURNS.get(self._context)
+        if stops == "run_llm_again" or self._outcome is None or self._outcome.pending:
+            return
+        names = set(self._outcome.names.values())
+        if isinstance(stops, dict) and names.isdisjoint(stops["stop_at_tool_names"]):
+            return
+        if stamp and stamp.turn:
+            await self._conversation.confirm(stamp.turn)
 
     async def _run(self, said: Said) -> Outcome | None:
         outcome = await self._conversation.run(said)
@@ -182,13 +213,13 @@ class Step:
             )
         _LAST_TURNS[self._context] = stamp
         conversation = self._open(stamp.session)
-        conversation.scene = context
+        conversation.scene = Scene(context, self._agent)
         return await conversation.resume(stamp.turn, self._decision_on) if stamp.turn else None
 
     async def _settle_rejections(self, items: Sequence[Any]) -> str:
         """A rejected call never reaches its tool, so its approval may still be open."""
         before = self._before
-        if before is None or not before.turn or not self._door.engine._runtime.can_pause:
+        if before is None or not before.turn or not self._conversation.can_pause:
             return ""
         calls = (item for item in items if _stamp_of(item) == before)
         decided = [self._context.is_tool_approved(c["name"], c["call_id"]) for c in calls]
@@ -219,9 +250,13 @@ def _last_stamp(items: Sequence[Any]) -> Stamp | None:
     return next(filter(None, map(_stamp_of, reversed(items))), None)
 
 
+def _is_request(item: Any) -> bool:
+    return isinstance(item, dict) and item.get("role") == "user"
+
+
 def _request_in(items: Sequence[Any]) -> str | None:
     for item in reversed(items):
-        if isinstance(item, dict) and item.get("role") == "user":
+        if _is_request(item):
             content = item["content"]
             return (
                 content if isinstance(content, str) else "".join(p.get("text", "") for p in content)

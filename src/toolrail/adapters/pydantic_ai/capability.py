@@ -6,13 +6,22 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
 
-from pydantic_ai import ModelMessage, ModelRequest, ModelResponse, RunContext, ToolCallPart
+from pydantic_ai import (
+    AgentRunResult,
+    DeferredToolRequests,
+    ModelMessage,
+    ModelRequest,
+    ModelResponse,
+    RunContext,
+    ToolCallPart,
+)
 from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
 from pydantic_ai.exceptions import UserError
 from pydantic_ai.messages import ToolReturnPart, UserPromptPart
 from pydantic_ai.models import ModelRequestContext
 from pydantic_ai.tools import ToolDefinition
 from pydantic_ai.toolsets import AbstractToolset, ToolsetTool, WrapperToolset
+from pydantic_core import to_json
 
 from toolrail.adapters import turns
 from toolrail.adapters.conversation import CallerOf, Conversation, Decision, Door, SessionOf
@@ -32,8 +41,10 @@ class Toolrail(AbstractCapability[Any]):
         atomic: If a call fails, undo the writes of its turn.
     """
 
-    _conversation: Conversation
+    _conversation: Conversation | None = None
     """That of the current step."""
+    _has_prepare_model_request = False
+    """Ours edits no definition, so pydantic-ai need not copy them all for each request."""
 
     def __init__(
         self,
@@ -78,21 +89,35 @@ class Toolrail(AbstractCapability[Any]):
         handler: Callable[[ModelRequestContext], Awaitable[ModelResponse]],
     ) -> ModelResponse:
         conversation, messages = self._conversation, request_context.messages
-        before = last_response(messages)
-        wrote = before and conversation.writes(call.tool_name for call in before.tool_calls)
-        if before and wrote and (note := await _settle_denials(before, messages, conversation)):
+        assert conversation is not None
+        wrote = _last_write(messages, conversation)
+        if wrote and (note := await _settle_denials(wrote, messages, conversation)):
             request_context.messages = [*messages, ModelRequest([UserPromptPart(note)])]
         parameters = request_context.model_request_parameters
         response = await handler(request_context)
-        if before and wrote:
-            await conversation.confirm(turn_id_of(before))
+        if wrote:
+            await conversation.confirm(wrote)
         if not (calls := response.tool_calls):
-            conversation.end(response.text or "")
             return response
         known = {tool.name for tool in (*parameters.function_tools, *parameters.output_tools)}
         if any(call.tool_name not in known for call in calls):
             known |= {*self._hidden, *ctx.tools}  # it has its own answer for those held back
         return _mended(response, calls, known)
+
+    async def after_run(
+        self, ctx: RunContext[Any], *, result: AgentRunResult[Any]
+    ) -> AgentRunResult[Any]:
+        if isinstance(result.output, DeferredToolRequests):
+            return result
+        conversation = self._conversation or self._open(ctx)
+        response = last_response(messages := result.all_messages())
+        calls = response and response.tool_calls
+        # If an output tool ended the run, no request will show the calls beside it delivered.
+        if calls and (wrote := _last_write(messages, conversation)):
+            await conversation.confirm(wrote)
+        answer = to_json(result.output, fallback=repr).decode() if calls else str(result.output)
+        conversation.end(answer)
+        return result
 
     async def wrap_tool_execute(
         self,
@@ -123,6 +148,9 @@ class _AnyArguments:
     validate_python = validate_json
 
 
+_ANY_ARGUMENTS = _AnyArguments()
+
+
 @dataclass
 class _WithOurs(WrapperToolset[Any]):
     """Hidden tools are listed too, so that a call to one is answered and ends no run."""
@@ -131,8 +159,9 @@ class _WithOurs(WrapperToolset[Any]):
 
     async def get_tools(self, ctx: RunContext[Any]) -> dict[str, ToolsetTool[Any]]:
         rail, tools = self.rail, dict(await self.wrapped.get_tools(ctx))
+        is_new = rail._conversation is None and ctx.prompt is not None
         conversation = rail._conversation = rail._open(ctx)
-        conversation.begin(lambda: ctx.prompt if isinstance(ctx.prompt, str) else None)
+        conversation.begin(lambda: ctx.prompt if isinstance(ctx.prompt, str) else None, is_new)
         offered = {each["name"]: _defined(each, True) for each in conversation.offered()}
         definitions = list((rail._hidden | offered).values())
         if ctx.root_capability is not None:
@@ -144,7 +173,7 @@ class _WithOurs(WrapperToolset[Any]):
                 toolset=self,
                 tool_def=definition,
                 max_retries=ctx.max_retries,
-                args_validator=_AnyArguments(),
+                args_validator=_ANY_ARGUMENTS,
                 args_validator_func=partial(rail._rounds.expect, name),
             )
         return tools
@@ -152,7 +181,7 @@ class _WithOurs(WrapperToolset[Any]):
     async def call_tool(
         self, name: str, tool_args: Json, ctx: RunContext[Any], tool: ToolsetTool[Any]
     ) -> Any:
-        if not isinstance(tool.args_validator, _AnyArguments):
+        if tool.args_validator is not _ANY_ARGUMENTS:
             return await self.wrapped.call_tool(name, tool_args, ctx, tool)
         return await self.rail._rounds.current.answer(name, ctx, tool_args, self.rail._open)
 
@@ -185,17 +214,27 @@ def _mended(response: ModelResponse, calls: list[ToolCallPart], known: set[str])
     return replace(response, parts=parts, metadata={**(response.metadata or {}), STAMP: invented})
 
 
+def _last_write(messages: list[ModelMessage], conversation: Conversation) -> str | None:
+    """The id of our last turn, if it wrote. Another agent may have spoken since."""
+    for message in reversed(messages):
+        if isinstance(message, ModelResponse):
+            names = [call.tool_name for call in message.tool_calls]
+            if any(map(conversation.tool, names)):
+                return turn_id_of(message) if conversation.writes(names) else None
+    return None
+
+
 async def _settle_denials(
-    before: ModelResponse, messages: list[ModelMessage], conversation: Conversation
+    turn_id: str, messages: list[ModelMessage], conversation: Conversation
 ) -> str:
     """A denied call never reaches its toolset, so its approval may still be open."""
     reasons: dict[str, Decision] = {}
     for message in reversed(messages):
-        if message is before:
+        if isinstance(message, ModelResponse):
             break
         for part in message.parts:
             if isinstance(part, ToolReturnPart) and part.outcome == "denied":
                 reasons[part.tool_call_id] = Decision(False, DECIDER, str(part.content))
     if not reasons:
         return ""
-    return await conversation.settle(turn_id_of(before), lambda call: reasons.get(call.id))
+    return await conversation.settle(turn_id, lambda call: reasons.get(call.id))

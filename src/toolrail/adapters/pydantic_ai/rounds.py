@@ -4,20 +4,24 @@ import asyncio
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
-from pydantic_ai import ApprovalRequired, ModelMessage, ModelResponse, RunContext, ToolCallPart
+from pydantic_ai import (
+    ApprovalRequired,
+    BinaryContent,
+    ModelMessage,
+    ModelResponse,
+    RunContext,
+    ToolCallPart,
+    ToolReturn,
+)
 from pydantic_ai.exceptions import ToolFailed
 from pydantic_ai.messages import TextPart
 
 from toolrail.adapters import turns
-from toolrail.adapters.conversation import (
-    NOT_RUN,
-    Conversation,
-    Decision,
-    Outcome,
-    question_about,
-)
+from toolrail.adapters.conversation import Conversation, Decision, question_about
+from toolrail.adapters.outcome import NOT_RUN, Outcome
 from toolrail.adapters.pydantic_ai.tools import Scene
 from toolrail.adapters.turns import STAMP, Said, Sent
 from toolrail.core.result import Json
@@ -102,10 +106,9 @@ class Round:
             # Not the model's own calls, but those of another tool.
             return await conversation.run(Said(None, list(self._calls.values())))
         if ctx.tool_call_approved:
-            outcome = await conversation.resume(
-                turn_id_of(response), lambda call: self._decision_on(call.id, parts)
-            )
-            if outcome is not None:
+            decision_on = partial(self._decision_on, parts)
+            outcome = await conversation.resume(turn_id_of(response), decision_on)
+            if outcome is not None and self._calls.keys() <= outcome.names.keys():
                 return outcome
         names = (response.metadata or {}).get(STAMP, {})
         calls = [self._as_sent(p, names) for id, p in parts.items() if id in self._calls]
@@ -113,7 +116,9 @@ class Round:
         cut = turns.broke_off(response.finish_reason) if is_last else False
         text = "".join(part.content for part in response.parts if isinstance(part, TextPart))
         id = turn_id_of(response) if conversation.writes(call.name for call in calls) else None
-        return await conversation.run(Said(id, calls, cut, text))
+        # An output tool, or another capability's approval, splits a turn into several rounds.
+        run = conversation.run_part if len(calls) < len(parts) else conversation.run
+        return await run(Said(id, calls, cut, text))
 
     def _as_sent(self, part: ToolCallPart, names: Json) -> Sent:
         call = self._calls[part.tool_call_id]
@@ -123,8 +128,8 @@ class Round:
     def _is_edited(self, part: ToolCallPart) -> bool:
         return self._calls[part.tool_call_id].arguments != turns.readable(part.args)
 
-    def _decision_on(self, id: str, parts: dict[str, ToolCallPart]) -> Decision:
-        if id not in self._calls:  # a denied call is never validated
+    def _decision_on(self, parts: dict[str, ToolCallPart], call: Sent) -> Decision:
+        if (id := call.id) not in self._calls:  # a denied call is never validated
             return Decision(False, DECIDER)
         metadata = self._scene.contexts[id].tool_call_metadata
         by = metadata.get("by", DECIDER) if isinstance(metadata, dict) else DECIDER
@@ -133,17 +138,20 @@ class Round:
 
     def _reply(self, id: str) -> Any:
         outcome = self._outcome
-        if outcome is None or (answer := outcome.answers.get(id)) is None:
-            raise ToolFailed(NOT_RUN)
+        if outcome is None:
+            raise ToolFailed(NOT_RUN.text)
         if outcome.pending is not None and id in outcome.waiting:
             is_first, approval = id == outcome.waiting[0], outcome.pending
             raise ApprovalRequired(
                 question_about(approval) if is_first else {"behind": approval.id}
             )
-        text = outcome.text_for(id)
-        if not answer.result.ok:
+        text, ok, images = outcome.answer(id)
+        if not ok:
             raise ToolFailed(text)
         own = self._scene.returns.get(id)
+        if own is None and images:
+            shown = [BinaryContent(each.data, media_type=each.media_type) for each in images]
+            return ToolReturn(text, content=shown)
         return text if own is None else replace(own, return_value=text)
 
 
