@@ -29,6 +29,12 @@ def grounded(answer, value, request="", arguments=""):
         ("1. Tea\n2. Rain", {"a": "tea", "b": "train"}, {"Tea": "a"}, []),
         ("A brainwave, and true.", {"a": "rain", "b": True, "c": "and"}, {}, []),
         ("今天东京都有雨", {"city": "东京都"}, {"东京都": "city"}, []),
+        ("You have 2 orders, not 3.", {"orders": ["a", "b"]}, {}, ["3"]),
+        ("In 2024 it was 7.", {"2024": 7}, {"7": "2024"}, []),
+        ("1.2 million, or 1,205k, not 2M", {"n": 1204500}, {"1.2": "n", "1,205": "n"}, ["2"]),
+        ("At 3:30 PM, not 4 pm", {"at": "15:30"}, {"3": "at", "30": "at"}, ["4"]),
+        ("1.204,50 € bei 21,5 Grad", [1204.5, 21.46], {"1.204,50": "[0]", "21,5": "[1]"}, []),
+        ("Rooms 12,14", [12, 14], {"12": "[0]", "14": "[1]"}, []),
         ("It is 142.", {"n": 42}, {}, ["142"]),
         ("It is 42.", 42, {"42": ""}, []),
     ],
@@ -42,8 +48,14 @@ def test_what_a_result_only_repeats_is_no_citation():
     assert grounded("Oslo, 3 days, 2 people", value, "for 2", json.dumps(value)) == ({}, [])
 
 
+def test_numbers_from_arguments_and_failed_calls_are_not_flagged():
+    assert grounded("Nothing in 14 days.", "none", "", '{"days":14}') == ({}, [])
+    found = ground("Try in 30 s, or 40.", [], "", ["Try again in 30 s."])
+    assert ([span["text"] for span in found.ungrounded], found.citations) == (["40"], [])
+
+
 @given(
-    st.text("0123456789.,% -eİß"),
+    st.text("0123456789.,% -eİßkpm:"),
     st.lists(st.floats(allow_nan=False, allow_infinity=False) | st.integers() | st.text("019.,İa")),
 )
 def test_spans_are_in_order_and_inside_the_answer(answer, values):

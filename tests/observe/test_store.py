@@ -8,7 +8,7 @@ import pytest
 from tests.observe.watching import answer, flushed, weather
 from tests.support import said, until
 from toolrail import Caller, DefinitionError, Engine, StoreError
-from toolrail.observe import Recording, Records, folding, recorder, tables
+from toolrail.observe import Key, Recording, Records, folding, recorder, tables
 from toolrail.observe.tables import DAY, HOUR, MINUTE
 from toolrail.store.sql import database
 from toolrail.store.sql.handle import SqlStore
@@ -84,6 +84,30 @@ async def test_search(durable_url):
     ]:
         assert [call["at"] - MIDNIGHT for call in engine.records.search(**terms)] == expected, terms
     assert [len(engine.records.runs(**terms)) for terms in ({}, {"session": "ada"})] == [3, 2]
+
+
+async def test_paging_loses_no_call_of_the_same_instant(durable_url):
+    async with Engine([weather], durable_url, clock=FakeClock(MIDNIGHT)) as engine:
+        made = [(await engine.call("weather", OSLO)).call_id for _ in range(7)]
+    found = engine.records.search(limit=3)
+    while page := engine.records.search(limit=3, before=found[-1]["id"]):
+        found += page
+    assert [call["call_id"] for call in found] == made[::-1]
+    assert engine.records.search(before="pruned") == []
+
+
+async def test_a_search_finds_no_verdict(sqlite_url):
+    async def judged(call, proceed):
+        verdict = {"finding": "makes sense", "reason": ""}
+        engine.observer.add_verdict(Key("weather", None), call, call.current_run(), verdict)
+        return await proceed(call)
+
+    async with Engine([weather], sqlite_url, policies=[judged]) as engine:
+        session = engine.session("chat")
+        await session.respond(said(("weather", OSLO)))
+    assert engine.records.trace(session.trace_id)["rounds"][0]["calls"][0]["verdicts"]
+    for terms in ({"tool": "weather"}, {"session": "chat"}, {"trace": session.trace_id}):
+        assert [each["kind"] for each in engine.records.search(**terms)] == ["call"]
 
 
 async def test_fix_these_first(durable_url):

@@ -1,13 +1,16 @@
+import asyncio
+
 import pytest
 
 from tests.observe.watching import Watched, answer, flushed, weather
-from tests.support import said
+from tests.support import cancel, said
 from toolrail import Agent, Caller, Engine, tool
 from toolrail.builtins import run_plan
+from toolrail.cli.trace import _lines
 from toolrail.core import runs
 from toolrail.dialects import Usage
 from toolrail.observe import Recording, traces
-from toolrail.policies import Approval
+from toolrail.policies import Approval, Secret
 from toolrail.testing import FakeClock, ScriptedModel, ScriptedTurn
 
 OSLO = ("weather", {"city": "Oslo"})
@@ -114,6 +117,39 @@ async def test_an_exception_is_found_by_the_reference_that_the_model_got(sqlite_
     assert (call["error"]["stage"], call["error"]["fault"]) == ("run", "backend")
     assert notice["details"]["exception"] == "KeyError: 'shelf'"
     assert notice["details"]["frames"][-1].endswith(" in broken")
+
+
+@pytest.mark.parametrize("way", ["times out", "is cancelled in a turn", "then raises"])
+async def test_the_late_end_of_a_write_joins_its_call(sqlite_url, way):
+    started, may_end = asyncio.Event(), asyncio.Event()
+
+    @tool(effect="write", timeout=60 if "turn" in way else 0.001, policies=[Secret("pin")])
+    async def pay(pin: str):
+        started.set()
+        await may_end.wait()
+        if "raises" in way:
+            raise RuntimeError(pin)
+        return f"paid with {pin}"
+
+    async with Engine([pay], sqlite_url) as engine:
+        if "turn" in way:
+            task = asyncio.create_task(engine.session().respond(said(("pay", {"pin": "4821"}))))
+            await started.wait()
+            await cancel(task)
+        else:
+            await engine.call("pay", {"pin": "4821"})
+        engine.observer.flush()
+        may_end.set()
+    [found] = engine.records.search(tool="pay")
+    trace = engine.records.trace(found["trace_id"])
+    late = trace["rounds"][0]["calls"][0]["late"]
+    assert engine.records.report()["totals"]["calls"] == 1
+    assert "ran on, and ended after" in list(_lines(trace))[-3 if "turn" in way else -1]
+    if "raises" in way:
+        assert late["notices"][0]["details"]["exception"] == "RuntimeError: [redacted]"
+        assert engine.records.trace(late["error"]["reference"]) == trace
+    else:
+        assert late["result"] == '"paid with [redacted]"'
 
 
 async def test_a_resumed_turn_goes_on_in_its_trace_and_counts_no_answer_twice(sqlite_url):

@@ -123,6 +123,9 @@ def _about(call: Json) -> Iterator[str]:
         yield one_line(" ".join(error["message"].split()), 400)
     else:
         yield f"-> {one_line(call['result'])}"
+    if late := call["late"]:
+        ending = late["error"]["message"] if late["error"] else f"-> {late['result']}"
+        yield f"ran on, and ended after {duration(late['ms'])}: {one_line(ending)}"
 
 
 def _ending(trace: Json) -> Iterator[str]:

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from decimal import ROUND_HALF_UP, Context, Decimal
+from itertools import chain
 from typing import Any, NamedTuple, TypedDict
 
 from toolrail.results.data import parse
@@ -21,7 +22,14 @@ _NUMBER = re.compile(
 )
 _DIGITS = re.compile(r"\d{1,24}", re.ASCII)
 _LIST_MARK = re.compile(r"^[ \t>#*]{0,12}(\d{1,3})[.)]\**\s", re.MULTILINE)
-_PERCENT = re.compile(r" ?(?:%|per ?cent)")
+_WITH_COMMA = re.compile(
+    r"(?<![\w.,])(?:\d{1,3}(?:[.\xa0\u202f]\d{3}){1,8}(?:,\d{1,12})?|\d{1,24},\d{1,12})(?![.,]?\d)",
+    re.ASCII,
+)
+_UNIT = re.compile(
+    r" ?(%|per ?cent|(?:thousand|million|billion|k|m|bn)\b)|(?::\d\d)? ?([ap])\.?m\b", re.IGNORECASE
+)
+_POWERS = {"thousand": 3, "k": 3, "million": 6, "m": 6, "billion": 9, "bn": 9}
 _COMMON = frozenset(("the", "and", "for", "not", "yes", "all", "any", "true", "false", "none"))
 _ROUNDING = Context(prec=400, rounding=ROUND_HALF_UP)
 
@@ -53,19 +61,27 @@ class Grounding(NamedTuple):
     """The positions of the sources that the answer draws on."""
 
 
-def ground(answer: str, sources: Sequence[Source], request: str = "") -> Grounding:
-    """A value that a result only repeats, from the request or its arguments, is no citation."""
+def ground(
+    answer: str, sources: Sequence[Source], request: str = "", failures: Iterable[str] = ()
+) -> Grounding:
+    """A value that a result only repeats, from the request or its arguments, is no citation.
+
+    Nor is a number in the text of a failed call, a key or the length of a list, but it is not
+    flagged.
+    """
     numbers = _Numbers(answer)
     lower = answer.lower() if len(answer.lower()) == len(answer) else answer
     asked = set(numbers.matching(request))
     explained = set(asked)
     found: dict[tuple[int, int], list[dict[str, str]]] = {}
     cited = set()
+    results = [parse(source.content) for source in sources]
     for position, source in enumerate(sources):
         echoes = asked.union(numbers.matching(source.arguments))
+        explained |= echoes
         given = f"{request}\n{source.arguments}".lower()
         times: Counter[Any] = Counter()
-        for path, value in _leaves(parse(source.content), ""):
+        for path, value in _leaves(results[position], ""):
             times[value] += 1
             if times[value] > SOURCES_KEPT:
                 continue
@@ -87,6 +103,11 @@ def ground(answer: str, sources: Sequence[Source], request: str = "") -> Groundi
             citations.append(Citation(start=start, end=end, text=text, sources=found[start, end]))
     quoted = [(each["start"], each["end"]) for each in citations]
     loose = [s for s in numbers.spans if s not in explained and not _is_within(s, quoted)]
+    if loose:
+        for value in {*failures, *chain.from_iterable(map(_keys_and_lengths, results))}:
+            explained.update(numbers.matching(value))
+        wholes = list(explained.difference(numbers.spans))[:SPANS_KEPT]
+        loose = [s for s in loose if s not in explained and not _is_within(s, wholes)]
     ungrounded = [Span(start=a, end=b, text=answer[a:b]) for a, b in loose[:SPANS_KEPT]]
     return Grounding(citations, ungrounded, cited)
 
@@ -103,8 +124,10 @@ class _Numbers:
                 self.spans.append(match.span())
                 number = Decimal(match[0].replace(",", ""))
                 self._index(number, match.span())
-                if _PERCENT.match(answer, match.end()):
-                    self._index(number.scaleb(-2), match.span())
+                if unit := _UNIT.match(answer, match.end()):
+                    self._index(_meant(number, unit), match.span())
+        for match in _WITH_COMMA.finditer(answer):  # another reading, as in 1.204,50
+            self._index(Decimal(re.sub(r"[^\d,]", "", match[0]).replace(",", ".")), match.span())
 
     def matching(self, value: Any) -> Iterator[tuple[int, int]]:
         """The numbers that are `value`, or one inside it, rounded to their own precision."""
@@ -127,6 +150,24 @@ class _Numbers:
         whole = [number.replace(",", "") for number in _NUMBER.findall(value)]
         # Dates, times and ids are rewritten freely, so each of their parts counts.
         return {*whole, *_DIGITS.findall(_NUMBER.sub(" ", value))}
+
+
+def _meant(number: Decimal, unit: re.Match[str]) -> Decimal:
+    """What a result would hold for "35%", "1.2 million" or "3:30 pm"."""
+    if half_day := unit[2]:
+        return _ROUNDING.remainder(number, 12) + (12 if half_day in "pP" else 0)
+    return number.scaleb(_POWERS.get(unit[1].lower(), -2))
+
+
+def _keys_and_lengths(data: Any) -> Iterator[str | int]:
+    if isinstance(data, dict):
+        yield from data
+    elif isinstance(data, list):
+        yield len(data)
+    else:
+        return
+    for value in data.values() if isinstance(data, dict) else data:
+        yield from _keys_and_lengths(value)
 
 
 def _leaves(data: Any, path: str) -> Iterator[tuple[str, Any]]:

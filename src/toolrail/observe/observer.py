@@ -16,7 +16,7 @@ from toolrail.core.clock import Clock
 from toolrail.core.events import Events, ModelTurn, RunEnded, RunEvent, end_runs
 from toolrail.core.exits import at_exit
 from toolrail.core.result import Json, Result
-from toolrail.core.runs import Run
+from toolrail.core.runs import Run, new_trace_id
 from toolrail.core.tool import Tool
 from toolrail.observe.details import Finished, recorded_id, snapshot
 from toolrail.observe.fields import Declarations, Fields
@@ -25,7 +25,7 @@ from toolrail.observe.redaction import Redactor
 from toolrail.observe.series import EMPTY, Allowance, Series
 from toolrail.observe.settings import Recording
 from toolrail.observe.tally import CALLS, GC_PAUSES, LOOP_LAG, RUNS, UNKNOWN, Key, Labels, Tally
-from toolrail.observe.traces import Judged, Traces, size_of
+from toolrail.observe.traces import Judged, Late, Traces, size_of
 from toolrail.observe.worker import Worker, giving_way
 
 COLLECT_SECONDS = 0.5
@@ -33,6 +33,8 @@ QUEUED_ITEMS = 20_000
 QUEUED_CHARACTERS = 64_000_000
 MOST_ROUNDS = 50
 """Longer runs are counted with those of this length."""
+
+_Item = Finished | RunEvent | Judged | Late
 
 
 class Batch(NamedTuple):
@@ -72,7 +74,8 @@ class Observer:
         self._series: dict[Tool[..., Any] | None, Series] = {}
         self._all_series: dict[Key, Series] = {}
         self._runs, self._outcomes = Tally(), Labels()
-        self._queue: deque[tuple[Finished | RunEvent | Judged, bool]] = deque()
+        self._run_seconds: list[float] = []
+        self._queue: deque[tuple[_Item, bool, int]] = deque()
         self._queued_size = 0
         self._totals: defaultdict[Key, Tally] = defaultdict(Tally)
         allowance, monotonic = self._allowance(), self._monotonic
@@ -171,7 +174,7 @@ class Observer:
                 if event.error is not None:
                     runs.count("stream_failures")
             elif isinstance(event, RunEnded) and (event.rounds or event.answer):
-                runs.time([event.seconds])
+                self._run_seconds.append(event.seconds)
                 runs.count(f"outcome:{self._outcomes(event.outcome)}")
                 runs.count(f"rounds:{min(event.rounds, MOST_ROUNDS)}")
                 runs.count("cost", event.cost if math.isfinite(event.cost) else 0)
@@ -234,9 +237,29 @@ class Observer:
                 witness(series.key, call, result, now)
             if keep or in_run or with_values:
                 finished = snapshot(series, call, result, began, seconds, keep)
+                if call.late and not call.late[-1].done():
+                    finished = self._await_late_end(call, finished)
                 self._enqueue(finished, with_values, finished.size)
         if self._worker.asleep:
             self._worker.wake()
+
+    def _await_late_end(self, call: Call, finished: Finished) -> Finished:
+        """Returns the call with a trace id, under which its end can follow. It counts only once."""
+        if finished.trace_id is None:
+            finished = finished._replace(trace_id=new_trace_id(), closes_trace=True)
+        series, began, trace_id = finished.series, finished.began, finished.trace_id
+        marked = len(call.marks)
+
+        def add(late: "asyncio.Future[Result]") -> None:
+            if not late.cancelled():
+                end = snapshot(series, call, late.result(), began, self._monotonic() - began, True)
+                end = end._replace(trace_id=trace_id, marks=end.marks[marked:])
+                with self._lock:
+                    self._enqueue(Late(end), False, end.size)
+                self._worker.wake()
+
+        call.late[-1].add_done_callback(add)
+        return finished
 
     def _series_of(self, tool: Tool[..., Any], result: Result) -> Series:
         """Invented names share one. A tool that is loaded anew goes on with that of the old."""
@@ -254,12 +277,12 @@ class Observer:
             series.tool = tool
         return series
 
-    def _enqueue(self, item: Finished | RunEvent | Judged, with_values: bool, size: int) -> None:
+    def _enqueue(self, item: _Item, with_values: bool, size: int) -> None:
         queue = self._queue
         if len(queue) >= QUEUED_ITEMS or self._queued_size + size > QUEUED_CHARACTERS:
             self._runs.count("dropped")
             return
-        queue.append((item, with_values))
+        queue.append((item, with_values, size))
         self._queued_size += size
         if len(queue) > QUEUED_ITEMS // 4:
             self._worker.hurry()
@@ -286,16 +309,19 @@ class Observer:
         with self._lock:
             counted = [(s.key, *s.collect()) for s in self._all_series.values() if s.seconds]
             runs, self._runs = self._runs, Tally()
+            run_seconds, self._run_seconds = self._run_seconds, []
             items, self._queue, self._queued_size = self._queue, deque(), 0
         traces, at, now, is_news = self._traces, self._clock.now(), self._monotonic(), bool(items)
-        for item, with_values in giving_way(items):
+        for item, with_values, size in giving_way(items):
             try:
                 if isinstance(item, Finished):
                     traces.add_call(item, with_values, now)
+                elif isinstance(item, RunEvent):
+                    traces.add_event(item, size, now)
                 elif isinstance(item, Judged):
                     traces.add_verdict(item)
                 else:
-                    traces.add_event(item, now)
+                    traces.add_late(item.call)
             except Exception as error:
                 faults.report("A record could not be made", error)
                 runs.count("dropped")
@@ -308,8 +334,9 @@ class Observer:
                 tally.count("ok", ok)
                 tally.note("ok", at)
             tallies[key].add(tally)
-            tallies[CALLS].add(_overall(tally))
+            tallies[CALLS].add(tally.overall())
         if runs.counts:
+            runs.time(run_seconds)
             tallies[RUNS].add(runs)
         # After a flush these alone make no batch, which would open a closed store again.
         is_awake = everything or self._busy or bool(tallies)
@@ -341,14 +368,6 @@ def _is_no_call(call: Call, result: Result, began: float | None) -> bool:
     if result.error is not None and result.error.code == "cancelled":
         return any(kind == "dropped" for _, kind, _ in call.marks)
     return began is None and result.replayed
-
-
-def _overall(tally: Tally) -> Tally:
-    """What makes sense when added up over all tools."""
-    overall = Tally()
-    overall.bins = tally.bins
-    overall.counts = {name: n for name, n in tally.counts.items() if not name.startswith("field:")}
-    return overall
 
 
 _observers: WeakSet[Observer] = WeakSet()

@@ -109,15 +109,16 @@ class Records:
         code: str | None = None,
         since: float | None = None,
         until: float | None = None,
+        before: str | None = None,
         limit: int = 50,
     ) -> list[Json]:
         """The calls that were kept in detail, newest first.
 
-        `code` may also be "ok", or "error" for any. For more, give the last one's "at" as `until`.
+        `code` may also be "ok", or "error" for any. For more, give the last one's "id" as `before`.
         """
         terms = {"trace": trace, "session": session, "caller": caller, "tool": tool, "code": code}
         with self._open() as query:
-            return _find(query, terms, since, until, limit)
+            return _find(query, terms, since, until, limit, before=before)
 
     def runs(
         self,
@@ -150,10 +151,10 @@ class Records:
                 parts = [
                     new[first : first + MOST_FOUND] for first in range(0, len(new), MOST_FOUND)
                 ]
-                select = "SELECT record FROM toolrail_records WHERE id IN "
+                select = "SELECT id, record FROM toolrail_records WHERE id IN "
                 rows = [row for part in parts for row in query(select + tables.marks(part), part)]
             seen = ids
-            found = [tables.load(text) for (text,) in rows]
+            found = _with_ids(rows)
             yield sorted((r for r in found if r["kind"] == "call"), key=lambda record: record["at"])
 
     @contextmanager
@@ -186,6 +187,7 @@ def _find(
     until: float | None,
     limit: int,
     kind: str = "call",
+    before: str | None = None,
 ) -> list[Json]:
     given = {name: value for name, value in terms.items() if value}
     code = given.pop("code") if given.get("code") in ("ok", FAILED) else None
@@ -206,12 +208,22 @@ def _find(
         if value is not None:
             conditions.append(condition)
             values.append(float(value))
+    if before is not None:
+        last = query("SELECT at, id FROM toolrail_records WHERE id = ?", (indexable(before),))
+        if not last:  # it has been pruned, and so have those before it
+            return []
+        conditions.append("at <= ? AND (at < ? OR id < ?)")
+        values += [last[0][0], *last[0]]
     rows = query(
-        f"SELECT record FROM toolrail_records WHERE {' AND '.join(conditions)} "
-        "ORDER BY at DESC LIMIT ?",
+        f"SELECT id, record FROM toolrail_records WHERE {' AND '.join(conditions)} "
+        "ORDER BY at DESC, id DESC LIMIT ?",
         (*values, max(0, min(limit, MOST_FOUND))),
     )
-    return [tables.load(text) for (text,) in rows]
+    return _with_ids(rows)
+
+
+def _with_ids(rows: list[Any]) -> list[Json]:
+    return [tables.load(text) | {"id": id} for id, text in rows]
 
 
 def _fix_first(query: Query, tools: dict[str, Json], period: Period) -> list[Json]:

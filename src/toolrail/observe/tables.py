@@ -56,15 +56,18 @@ def load(text: str) -> Any:
 
 
 def record_row(id: str, record: Json, life: float) -> Row:
-    error = record.get("error") if record["kind"] == "call" else None
-    names = ("trace_id", "session_id", "caller_id", "call_id", "tool")
+    """Searches take a row with a tool or a code for a call, so no other has either."""
+    is_call = record["kind"] == "call"
+    error = record["error"] if record["kind"] in ("call", "late") else None
+    names = ("trace_id", "session_id", "caller_id", "call_id")
     return (
         id,
         record["at"] + life,
         record["at"],
         record["kind"],
         *[None if (value := record.get(name)) is None else indexable(value) for name in names],
-        error and indexable(error["code"]),
+        indexable(record["tool"]) if is_call else None,
+        indexable(error["code"]) if is_call and error else None,
         error and error["reference"] and indexable(error["reference"]),
         dump(record),
     )

@@ -55,6 +55,13 @@ class Tally:
         self.count("seconds", sum(seconds))
         self._add_bins(Counter(map(_bin_of, seconds)).items())
 
+    def overall(self) -> "Tally":
+        """What makes sense when added up over all tools."""
+        part = Tally()
+        part.bins = self.bins
+        part.counts = {name: n for name, n in self.counts.items() if not name.startswith("field:")}
+        return part
+
     def group(self, name: str) -> dict[str, Any]:
         """The counts of one group by label, the largest first."""
         prefix = f"{name}:"

@@ -29,11 +29,21 @@ OFFERS_KEPT = 200
 TOKENS_KEPT = 2000
 CLOSED_REDACTORS = 200
 """An audit may begin, or end, just after its run."""
+_OF_A_LATE_END = (
+    *("trace_id", "at", "session_id", "caller_id", "call_id", "tool"),
+    *("ms", "ok", "error", "result", "notices"),
+)
 
 
 class Judged(NamedTuple):
     key: Key
     record: Json
+
+
+class Late(NamedTuple):
+    """The end of a write that ran on after its call had been answered."""
+
+    call: Finished
 
 
 class _Trace:
@@ -78,17 +88,16 @@ class Traces:
         if call.closes_trace:
             self._close(trace)
 
-    def add_event(self, event: RunEvent, now: float) -> None:
-        trace = self._find(event.trace_id or "", size_of(event), now)
+    def add_event(self, event: RunEvent, size: int, now: float) -> None:
+        trace = self._find(event.trace_id or "", size, now)
+        if isinstance(event, RunEnded):
+            self._end(trace, event)
+            return
         trace.said.append(event)
         if isinstance(event, RunStarted):
             trace.request = event.request
         elif isinstance(event, ModelTurn):
             trace.kept |= event.error is not None
-        elif isinstance(event, RunEnded):
-            trace.said.pop()
-            self._end(trace, event)
-            return
         self._write_calls(trace)
 
     def add_verdict(self, judged: Judged) -> None:
@@ -100,6 +109,12 @@ class Traces:
             self._write_calls(trace)
         elif id is not None:
             self.records.append(_record_of(judged, self.redactor(id)))
+
+    def add_late(self, call: Finished) -> None:
+        id = call.trace_id or ""
+        redactor = self.redactor(id)
+        record = details.record_of(details.mask(call, redactor), redactor, id)
+        self.records.append({"kind": "late"} | {name: record[name] for name in _OF_A_LATE_END})
 
     def redactor(self, id: str) -> Redactor:
         """One that knows the secrets that this trace has shown so far."""
@@ -172,7 +187,9 @@ class Traces:
         # A plan's result repeats those of its steps, and comes after them.
         calls.reverse()
         sources = [Source(c.call_id, c.name, c.content, (c.arguments or "")[:2000]) for c in calls]
-        grounding = ground(answer, sources, (trace.request or "")[:20_000])
+        failed = [masked.call for masked in trace.calls[-50:] if masked.call.error]
+        told = (f"{(c.arguments or c.sent or '')[:2000]} {c.content[:2000]}" for c in failed)
+        grounding = ground(answer, sources, (trace.request or "")[:20_000], told)
         for position, call in enumerate(calls):
             tally = self.tallies[call.series.key]
             tally.count("citable")

@@ -7,6 +7,7 @@ from toolrail.observe import grounding
 from toolrail.observe.details import milliseconds
 
 _OF_A_RUN = ("answer", "outcome")
+_AFTERWARDS = ("verdict", "late")
 _SUMS = ("input_tokens", "output_tokens")
 
 
@@ -23,10 +24,12 @@ def waterfall(records: list[Json], whole: bool) -> Json:
     verdicts = defaultdict(list)
     for verdict in kinds["verdict"]:
         verdicts[verdict["call_id"]].append(verdict)
-    timed = [each for each in records if each["kind"] != "verdict"] or records  # audits end later
+    late = {end["call_id"]: end for end in kinds["late"]}
+    timed = [each for each in records if each["kind"] not in _AFTERWARDS] or records
     for call in calls:
         call["cited"] = call["call_id"] in cited
         call["verdicts"] = verdicts[call["call_id"]]
+        call["late"] = late.pop(call["call_id"], None) if _may_run_on(call) else None
     return {
         "trace_id": records[0]["trace_id"],
         "at": began,
@@ -47,6 +50,11 @@ def waterfall(records: list[Json], whole: bool) -> Json:
         "citation_note": grounding.NOTE,
         "whole": whole,
     }
+
+
+def _may_run_on(call: Json) -> bool:
+    """Its id is also that of the same call when it waited for approval, or was replayed."""
+    return bool(call["error"] and call["attempts"])
 
 
 def _rounds(records: list[Json]) -> list[Json]:

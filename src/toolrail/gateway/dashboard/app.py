@@ -121,7 +121,7 @@ class Dashboard:
         if page is None:
             raise not_found("page")
         async with self._making:
-            frame |= {"now": visit.now, "waiting": await inbox.waiting(engine)}
+            frame |= {"now": visit.now, "waiting": await inbox.count(engine)}
             shown = frame | await page.show(visit)
             return HTMLResponse(await asyncio.to_thread(render, page.name, shown))
 

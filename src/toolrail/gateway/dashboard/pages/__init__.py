@@ -18,6 +18,7 @@ PAGES = (
     search.PAGE,
     canaries.PAGE,
     inbox.PAGE,
+    inbox.COUNT,
     evals.PAGE,
     case.PAGE,
 )

@@ -6,11 +6,15 @@ from typing import Any
 from toolrail.core.errors import OperatorError
 from toolrail.engine.engine import Engine
 from toolrail.engine.operators import Write
+from toolrail.gateway import logs
+from toolrail.gateway.dashboard.covering import covered
 from toolrail.gateway.dashboard.page import Page, Visit, link
 from toolrail.gateway.decisions import decided, refuse_own_call
 from toolrail.gateway.replies import invalid, not_found
-from toolrail.store import operators
-from toolrail.store.base import READING
+from toolrail.store import approvals, operators
+from toolrail.store.base import READING, Transaction
+from toolrail.store.records import ApprovalRecord
+from toolrail.store.sql.transaction import SqlTransaction
 
 SHOWN = 50
 """Of each kind, the oldest."""
@@ -19,19 +23,42 @@ SHOWN_CHARACTERS = 1_000_000
 REASON_CHARACTERS = 1000
 
 
-async def waiting(engine: Engine) -> dict[str, list[Any]]:
-    """Every page counts these, so every template has them."""
-    return {
-        "approvals": await engine.approvals(),
-        "unknown": await engine.ledger.unknown(),
-        "parked": await engine.ledger.parked(),
-    }
+async def count(engine: Engine) -> int:
+    """Every page shows it."""
+    runtime = engine._runtime
+    known: dict[str, float] = runtime.shared(count, dict)
+    pending = await runtime.store.run(READING, False, _count_pending, known, runtime.clock.now())
+    return pending + len(await engine.ledger.unknown()) + len(await engine.ledger.parked())
+
+
+def _count_pending(tx: Transaction, known: dict[str, float], now: float) -> int:
+    """An approval may be large, and its deadline never changes, so each is read only once."""
+    if not isinstance(tx, SqlTransaction):
+        return len(approvals.pending(tx, now))
+    ids = {id for (id,) in tx.query("SELECT id FROM toolrail_approvals WHERE state = 'pending'")}
+    for id in known.keys() - ids:
+        del known[id]
+    for id in ids - known.keys():
+        if approval := tx.get(ApprovalRecord, id):
+            known[id] = approval.valid_until
+    return sum(now <= deadline for deadline in known.values())
 
 
 async def show(visit: Visit) -> dict[str, Any]:
     """What was just decided is read from the store, so that no link can feign a decision."""
     kind = next((k for k in ("approval", "write", "transaction") if k in visit.fields), None)
+    engine = visit.engine
+    pending, unknown = await engine.approvals(), await engine.ledger.unknown()
+    parked = await engine.ledger.parked()
+    writes = [*unknown[:SHOWN], *(write for each in parked[:SHOWN] for write in each.writes)]
+    hidden = await covered(visit, [*pending[:SHOWN], *writes])
+    if hidden.pop(visit.fields.get("show", ""), None) is not None:
+        logs.event("secrets shown", id=visit.fields["show"], caller=visit.operator)
     return {
+        "approvals": pending,
+        "unknown": unknown,
+        "parked": parked,
+        "covered": hidden,
         "kind": kind,
         "last": kind and await _look_up(visit, kind, visit.fields[kind]),
         "most": SHOWN,
@@ -76,4 +103,10 @@ async def _look_up(visit: Visit, kind: str, id: str) -> Any:
         raise not_found(kind) from None
 
 
+async def _nothing(visit: Visit) -> dict[str, Any]:
+    return {}
+
+
 PAGE = Page("inbox", "inbox", show, act, menu="Inbox")
+COUNT = Page("frame", "frame", _nothing)
+"""The frame alone, which a page that is left open asks for to keep its count fresh."""

@@ -36,11 +36,11 @@ function replace(part, fresh) {
 async function refresh() {
   // A page that does not change asks only for the count of the inbox.
   const isLive = document.querySelector("main[data-live]") !== null;
-  const response = await fetch(isLive ? location.href : "inbox");
+  const changed = document.getElementById("changed");
+  const response = await fetch(isLive ? location.href : changed ? "inbox" : "frame");
   if (!response.ok) throw new Error(response.statusText);
   const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
   // The inbox only says that it has changed: a button must not move under the pointer.
-  const changed = document.getElementById("changed");
   const items = (page) => [...page.querySelectorAll(".decision")].map((d) => d.ariaLabel).join();
   if (changed) changed.hidden = items(fresh) === items(document);
   for (const part of document.querySelectorAll("[data-live]")) {
