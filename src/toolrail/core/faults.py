@@ -30,10 +30,10 @@ _TRANSPORT_ERRORS = frozenset(
 )
 
 
-def report(what: str, error: BaseException) -> str:
-    """Log an exception. Returns the reference that the model gets in its place."""
+def report(what: str, error: BaseException, call: object = None) -> str:
+    """Log an exception, less the secrets of `call`. Returns a reference to give in its place."""
     reference = os.urandom(4).hex()
-    log.error("%s (reference %s)", what, reference, exc_info=error)
+    log.error("%s (reference %s)", what, reference, exc_info=error, extra={"call": call})
     return reference
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
+from toolrail.core import faults
 from toolrail.core.call import Origin
 from toolrail.core.caller import Caller
 from toolrail.core.clock import Clock
@@ -14,6 +15,7 @@ from toolrail.core.events import Event
 from toolrail.core.limits import Limits
 from toolrail.core.result import Json, Result
 from toolrail.core.tool import Tool
+from toolrail.engine import redacting
 from toolrail.engine.bridge import run_sync, sync_version
 from toolrail.engine.runtime import Runtime
 
@@ -28,6 +30,8 @@ if TYPE_CHECKING:
     from toolrail.observe import Observer, Recording, Records
     from toolrail.observe.export import Exporter
     from toolrail.routing import Match, Routing
+
+faults.log.addFilter(redacting.in_the_log)
 
 
 class Engine:

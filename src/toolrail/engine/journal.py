@@ -10,12 +10,13 @@ from toolrail.core.call import Origin
 from toolrail.core.errors import StoreError
 from toolrail.core.result import Json, Result
 from toolrail.core.tasks import spawn
-from toolrail.engine import rollback
+from toolrail.engine import redacting, rollback
 from toolrail.engine.runtime import Runtime
 from toolrail.engine.scheduler import Step
 from toolrail.policies import ledger_answers
 from toolrail.policies.turn_place import Place
 from toolrail.store import ledger, turns
+from toolrail.store.base import Transaction
 from toolrail.store.records import TurnRecord
 
 T = TypeVar("T")
@@ -100,10 +101,19 @@ class Journal:
     def file(self, steps: Sequence[Step], results: Sequence[Result]) -> None:
         """Record a turn without writes, and do not wait."""
         self._fill(steps, results)
-        runtime = self._runtime
-        runtime.store.submit(
-            self.record.conversation, False, turns.enter, self.record, runtime.terms()
-        )
+        runtime, record = self._runtime, self.record
+        if not (steps and runtime.store.shared):
+            runtime.store.submit(record.conversation, False, turns.enter, record, runtime.terms())
+            return
+        # Nothing replays it, so it need hold no secret. The store's thread sees to that.
+        elsewhere, run = redacting.elsewhere(runtime), self._origin.run
+        calls = [elsewhere.snapshot(call, r) for (_, call), r in zip(steps, results, strict=True)]
+
+        def enter(tx: Transaction, terms: ledger.Terms) -> None:
+            record.steps = elsewhere.steps(record.steps, calls, run)
+            turns.enter(tx, record, terms)
+
+        runtime.store.submit(record.conversation, False, enter, runtime.terms())
 
     async def news(self, transaction_id: str | None) -> list[str]:
         """Notes for the model. A store that is down holds them up only for a moment."""

@@ -195,7 +195,7 @@ def _report_cancelled(call: Call, began: float | None) -> None:
 
 
 def _policy_failed(call: Call, error: Exception) -> Result:
-    reference = faults.report(f"A policy of {call.tool.name} raised", error)
+    reference = faults.report(f"A policy of {call.tool.name} raised", error, call)
     call.mark("exception", {"error": error, "reference": reference})
     problem = f"met an internal error (reference {reference})"
     if call.tool.writes and call.attempts:

@@ -270,7 +270,9 @@ class Runtime:
         except Refusal as refusal:
             from toolrail.results.wording import bad_result
 
-            reference = faults.report(f"The tool {call.tool.name} returned a bad value", refusal)
+            reference = faults.report(
+                f"The tool {call.tool.name} returned a bad value", refusal, call
+            )
             what = f"{refusal.message} (reference {reference})"
             return bad_result(call, what, fields=refusal.fields, reference=reference)
         if attachments:

@@ -53,7 +53,7 @@ class Firing:
         except Refusal as refusal:
             return [f"{not_started} {refusal.message}"]
         except Exception as error:
-            reference = faults.report(f"A trigger of {cause.tool.name} raised", error)
+            reference = faults.report(f"A trigger of {cause.tool.name} raised", error, cause)
             return [f"A check for {trigger.tool} failed (reference {reference}). Tell the user."]
         if result.degraded:
             return [f"{not_started} it is not to be relied on."]

@@ -68,7 +68,7 @@ class Approval(LedgerSetting):
                 when, call.arguments, Context(call), clock=host.clock, seconds=call.tool.timeout
             )
         except Exception as error:
-            faults.report(f"The approval predicate of {call.tool.name} raised", error)
+            faults.report(f"The approval predicate of {call.tool.name} raised", error, call)
             return True
         finally:
             call.history = None

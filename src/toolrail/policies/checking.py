@@ -140,7 +140,7 @@ class Checker:
                     if not await invoke(is_good, value, ctx, clock=clock, seconds=seconds):
                         problems.append(Problem(at, "did not pass a check"))
                 except Exception as error:
-                    reference = faults.report(f"A check of {call.tool.name} raised", error)
+                    reference = faults.report(f"A check of {call.tool.name} raised", error, call)
                     problems.append(Problem(at, f"could not be checked (reference {reference})"))
                     break
         return problems

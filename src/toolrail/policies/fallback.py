@@ -221,7 +221,7 @@ class _Function(Standby):
         except ToolError:
             return None
         except Exception as error:
-            faults.report(f"A fallback of {call.tool.name} raised", error)
+            faults.report(f"A fallback of {call.tool.name} raised", error, call)
             return None
         result = call.succeed(value)
         if not result.ok:

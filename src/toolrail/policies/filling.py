@@ -94,7 +94,7 @@ class Filler:
                 )
             return parse(encode(source))
         except Exception as error:
-            faults.report(f"Filling {path} for {call.tool.name} failed", error)
+            faults.report(f"Filling {path} for {call.tool.name} failed", error, call)
             return paths.MISSING
 
 

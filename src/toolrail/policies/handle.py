@@ -118,7 +118,7 @@ class _Handing:
         finally:
             await stop([work])
         if error := work.exception():
-            reference = faults.report(f"A policy of {call.tool.name} raised", error)
+            reference = faults.report(f"A policy of {call.tool.name} raised", error, call)
             result = call.fail(
                 "failed", f"{call.name} met an internal error (reference {reference})."
             )

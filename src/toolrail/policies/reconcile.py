@@ -71,7 +71,7 @@ class Reconcile(LedgerSetting):
         except ToolError as error:
             return None if error.retryable else Outcome("cleared")
         except Exception as error:
-            faults.report(f"Reconciling a call to {call.tool.name} raised", error)
+            faults.report(f"Reconciling a call to {call.tool.name} raised", error, call)
             return None
         # False reads as "not found", which must never be taken for the write's value.
         return None if value is None or value is False else Outcome.of(call.succeed(value))

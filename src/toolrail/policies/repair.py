@@ -79,7 +79,7 @@ class Repair(BuiltIn):
         except Refusal:
             return None
         except Exception as error:
-            faults.report(f"The model that repairs calls to {call.tool.name} failed", error)
+            faults.report(f"The model that repairs calls to {call.tool.name} failed", error, call)
             return None
 
 

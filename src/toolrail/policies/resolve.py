@@ -129,7 +129,7 @@ class _Resolution:
         except Refusal as refusal:
             return call.refuse(refusal.code, refusal.message, fields=refusal.fields)
         except Exception as error:
-            reference = faults.report(f"A resolver of {call.tool.name} raised", error)
+            reference = faults.report(f"A resolver of {call.tool.name} raised", error, call)
             return call.refuse(
                 "unavailable",
                 f"its arguments could not be looked up (reference {reference}). {faults.TRY_LATER}",

@@ -105,7 +105,9 @@ class Rule(BuiltIn):
         except ToolError as error:
             reason = text_of(error)
         except Exception as error:
-            reference = faults.report(f"The rule {self.code} of {call.tool.name} raised", error)
+            reference = faults.report(
+                f"The rule {self.code} of {call.tool.name} raised", error, call
+            )
             reason = f"a check on it could not be made (reference {reference}). Tell the user."
         return call.refuse(
             code,

@@ -131,7 +131,7 @@ class Shaper:
                 raise TypeError(f"A summary must be some text, got {words!r:.80}.")
             return _Text(encode({"summary": words, **beside}))
         except Exception as error:
-            reference = faults.report(f"The summary of {call.tool.name} failed", error)
+            reference = faults.report(f"The summary of {call.tool.name} failed", error, call)
             call.notice("summary_failed", reference=reference)
             return None
 

@@ -175,7 +175,7 @@ class Attempt:
             return call.fail(
                 "failed", message, transient=error.retryable, retry_after=error.retry_after
             )
-        reference = faults.report(f"The tool {call.tool.name} raised", error)
+        reference = faults.report(f"The tool {call.tool.name} raised", error, call)
         call.mark("exception", {"error": error, "reference": reference})
         transient = faults.is_transient(error)
         details: dict[str, Any] = {"reference": reference, "transient": transient}
