@@ -20,7 +20,7 @@ from toolrail import Engine, tool
 
 TARGET = 1.7
 CALL_SECONDS = 0.4
-CALLS_A_WORKER = 8
+CALLS_A_WORKER = 12
 SAMPLES = 3
 SMALL_CALLS = 300
 
