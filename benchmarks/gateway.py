@@ -58,6 +58,10 @@ class Server:
         fields = Path(f"/proc/{self.process.pid}/stat").read_text().rpartition(")")[2].split()
         return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
+    def seconds_without_a_core(self) -> float:
+        """In which its loop was ready to run, but other processes had the machine."""
+        return int(Path(f"/proc/{self.process.pid}/schedstat").read_text().split()[1]) / 1e9
+
     def megabytes(self) -> float:
         pages = Path(f"/proc/{self.process.pid}/statm").read_text().split()[1]
         return round(int(pages) * os.sysconf("SC_PAGE_SIZE") / 1e6, 1)
@@ -185,12 +189,13 @@ async def overload(tool: str, seconds: float) -> dict[str, Any]:
         full = load.latency(True)
         await load.connect(CONNECTIONS)
         load.answers.clear()
-        began, memory = time.monotonic(), []
+        began, memory, waited = time.monotonic(), [], server.seconds_without_a_core()
         offering = asyncio.create_task(load.offer(2 * capacity, seconds + 5))
         for _ in range(6):
             await asyncio.sleep(seconds / 6)
             memory.append(server.megabytes())
         stopped, unsent = time.monotonic(), load.unsent
+        waited = server.seconds_without_a_core() - waited
         server.process.terminate()  # with the load still on
         status = await asyncio.to_thread(server.process.wait, 60)
         offering.cancel()
@@ -206,6 +211,7 @@ async def overload(tool: str, seconds: float) -> dict[str, Any]:
             "refused": load.latency(False, until=stopped),
             "statuses": Counter(code for code, *_ in load.answers),
             "unsent_for_want_of_a_connection": unsent,
+            "share_of_time_without_a_core": round(waited / (stopped - began), 2),
             "megabytes": memory,
             "exit_status": status,
             "seconds_to_stop": round(time.monotonic() - stopped, 2),

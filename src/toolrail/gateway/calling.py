@@ -24,8 +24,10 @@ def start_call(
     key: str | None,
 ) -> Awaitable[Result]:
     """As `Engine.call`, but a client does not get to pick a version by "refund@1.0.0"."""
-    if runtime.versions is None or isinstance(route, NoRoute):
+    if runtime.versions is None:
         return runtime.start(route, name, arguments, origin, key)
+    if isinstance(route, NoRoute):  # which must suggest only what this caller may see
+        return runtime.start(NoRoute(name, runtime.catalog_for(origin)), name, arguments, origin)
     return runtime.versions.call(name, arguments, origin, key)
 
 

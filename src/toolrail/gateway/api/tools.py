@@ -9,7 +9,6 @@ from starlette.responses import Response
 
 from toolrail.core.call import Origin
 from toolrail.core.result import Json
-from toolrail.engine.catalog import NoRoute
 from toolrail.engine.route import Route
 from toolrail.gateway.api import shapes
 from toolrail.gateway.api.operations import Operation, Request
@@ -72,8 +71,6 @@ async def call_tool(request: Request, name: str) -> Reply:
     runtime, key = request.engine._runtime, request.idempotency_key()
     origin = ClientOrigin(runtime, request.caller, socket_check(request.scope))
     route = runtime.catalog.find(name)  # a key may belong to a tool that is hidden from it now
-    if isinstance(route, NoRoute):
-        route = NoRoute(name, runtime.catalog_for(origin))  # it suggests what they may see
     arguments = request.body or b"{}"  # as bytes, so that the engine judges their encoding
     start = partial(start_call, runtime, route, name, arguments, origin, key)
     if route.ordered:
