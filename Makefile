@@ -2,8 +2,10 @@ PYTHON ?= python3
 VENV ?= .venv
 MODEL_DIR ?= .model
 BIN = $(VENV)/bin
+# Where .ci/run puts Temporal and Node.
+export PATH := $(CURDIR)/.venv-tools/bin:$(PATH)
 
-.PHONY: demo gauntlet eval test test-model lint format bench
+.PHONY: demo cluster gauntlet eval test test-model lint format bench
 
 demo: .venv-demo/ready
 	.venv-demo/bin/python examples/support_desk/demo.py
@@ -22,6 +24,9 @@ eval: $(VENV)/ready
 
 gauntlet: $(VENV)/ready
 	$(BIN)/python -m benchmarks.gauntlet
+
+cluster: $(VENV)/ready
+	$(BIN)/python deploy/cluster.py $(SOURCE)
 
 lint: $(VENV)/ready
 	$(BIN)/ruff check .
@@ -48,7 +53,7 @@ $(VENV)/ready: pyproject.toml requirements-dev.txt
 
 .venv-bench/ready: pyproject.toml benchmarks/requirements.txt
 	$(PYTHON) -m venv .venv-bench
-	.venv-bench/bin/python -m pip install -q -r benchmarks/requirements.txt -e ".[postgres]"
+	.venv-bench/bin/python -m pip install -q -r benchmarks/requirements.txt -e .
 	touch $@
 
 # Schemathesis needs an older jsonschema-rs than toolrail does, so it has an environment of its own.
