@@ -38,8 +38,8 @@ format: $(VENV)/ready
 	$(BIN)/ruff check --fix .
 	$(BIN)/ruff format .
 
-bench: .venv-bench/ready
-	cd benchmarks && ../.venv-bench/bin/python run.py $(PARTS)
+bench: $(VENV)/ready
+	$(BIN)/python benchmarks/run.py $(PARTS)
 
 .venv-demo/ready: pyproject.toml requirements-dev.txt
 	$(PYTHON) -m venv .venv-demo
@@ -49,11 +49,6 @@ bench: .venv-bench/ready
 $(VENV)/ready: pyproject.toml requirements-dev.txt
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install -q -r requirements-dev.txt -e .
-	touch $@
-
-.venv-bench/ready: pyproject.toml benchmarks/requirements.txt
-	$(PYTHON) -m venv .venv-bench
-	.venv-bench/bin/python -m pip install -q -r benchmarks/requirements.txt -e .
 	touch $@
 
 # Schemathesis needs an older jsonschema-rs than toolrail does, so it has an environment of its own.
