@@ -6,8 +6,8 @@ from pathlib import Path
 
 import click
 
-from toolrail.cli.operating import _engine, by_option
-from toolrail.cli.serve import _needing
+from toolrail.cli.operating import by_option, open_engine
+from toolrail.cli.serve import needing
 from toolrail.cli.terminal import one_line
 from toolrail.core.errors import DefinitionError, StoreError
 from toolrail.gateway.config import Config
@@ -31,12 +31,12 @@ def dashboard(store: str | None, source: Path | None, port: int, by: str) -> Non
     if not by.strip():
         raise click.BadParameter("give a name.", param_hint="--by")
     try:
-        with _needing("server"):
+        with needing("server"):
             import uvicorn
 
             from toolrail.gateway import server
             from toolrail.gateway.dashboard.standalone import Standalone
-        engine = _engine(store, source)
+        engine = open_engine(store, source)
         engine.records.runs(limit=1)  # a store that cannot be read is told here, not on a page
         listener = server.listen(Config(port=port))
     except (DefinitionError, StoreError) as error:

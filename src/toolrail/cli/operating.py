@@ -53,7 +53,9 @@ def with_engine(show: Callable[[Any], list[str]], may_create: bool = False) -> C
                 options.pop(name) or outer.get(name) for name in ("store", "source", "as_json")
             )
             try:
-                outcome = asyncio.run(_use(_engine(store, source, may_create), command, options))
+                outcome = asyncio.run(
+                    _use(open_engine(store, source, may_create), command, options)
+                )
             except (DefinitionError, OperatorError, StoreError) as error:
                 raise click.ClickException(one_line(error, None)) from error
             if as_json:
@@ -73,7 +75,7 @@ async def _use(engine: Engine, command: Callable[..., Awaitable[Any]], options: 
         await engine.aclose()
 
 
-def _engine(store: str | None, source: Path | None, may_create: bool = False) -> Engine:
+def open_engine(store: str | None, source: Path | None, may_create: bool = False) -> Engine:
     def choose_store(arguments: dict[str, Any]) -> None:
         url = store or arguments.get("store") or os.environ.get("TOOLRAIL_STORE")
         if not url and (may_create or os.path.exists(DEFAULT_FILE)):

@@ -72,7 +72,7 @@ def serve(file: Path | None, stdio: bool, **options: Any) -> None:
 
 
 def _serve_http(config: Config, given_token: str) -> None:
-    with _needing("server"):
+    with needing("server"):
         from toolrail.gateway import server
 
     token = (given_token or secrets.token_urlsafe(32)) if config.token else ""
@@ -102,7 +102,7 @@ def _gateway(config: Config, token: str, counts: str | None = None) -> "Gateway"
 
     issuer = None
     if config.issuer and config.audience:
-        with _needing("server"):
+        with needing("server"):
             from toolrail.gateway.issuer import Issuer
         issuer = Issuer(config.issuer, config.audience, config.keys_url)
     limits = config.model_dump(
@@ -128,7 +128,7 @@ def _serve_stdio(config: Config) -> None:
     from toolrail.gateway.mcp.pipes import claim_stdio
 
     pipes = claim_stdio()
-    with _needing("mcp"):
+    with needing("mcp"):
         from toolrail.gateway.mcp.stdio import serve_stdio
     served, caller = _served(config), WithEveryScope(STDIO_CALLER)
 
@@ -169,16 +169,16 @@ def _served(config: Config) -> Served:
         arguments["export"] = config.export.beside(list(arguments.get("export") or ()))
 
     logs.log_as_json()
-    with _needing("otel"):
+    with needing("otel"):
         config.export.beside([])  # so that a wrong setting is not blamed on a source
     engine, documents = merge_sources(config.sources, config.base_url, choose_servers)
-    with _needing("otel"):
+    with needing("otel"):
         config.export.connect()
     return Served(engine, documents if config.reload else None)
 
 
 @contextmanager
-def _needing(extra: str) -> Iterator[None]:
+def needing(extra: str) -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
