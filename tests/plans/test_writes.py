@@ -60,6 +60,7 @@ async def test_a_key_is_a_plans_identity(shop):
     engine = shop.engine()
     first, again = [await engine.call(*plan(*PAY_ALL), key="k") for _ in range(2)]
     assert (shop.paid, again.value) == (["A", "B", "C"], first.value)
+    assert (first.replayed, again.replayed) == (False, True)
     other = await engine.call(*plan(step("a", "pay", order="D")), key="k")
     assert (code(other), len(shop.paid)) == ("duplicate", 3)
 

@@ -19,7 +19,7 @@ from toolrail.engine.runtime import Runtime
 from toolrail.engine.selection import Selection, offer
 from toolrail.engine.steps import Steps
 from toolrail.engine.tracing import read_turn
-from toolrail.engine.turn import Turn, with_notes
+from toolrail.engine.turn import Turn
 from toolrail.engine.write_turn import WriteTurn
 from toolrail.policies.turn_writes import turn_identity
 from toolrail.store import ledger, turns
@@ -142,16 +142,7 @@ class Session:
             await builder.scheduler.cancel()
             raise
         if origin.dry_run or (steps and steps[0][0].dry_run and all(r.dry_run for r, _ in steps)):
-            return Turn(
-                results,
-                reader.messages(results),
-                reader.text,
-                [],
-                [],
-                reader.error,
-                reader.usage,
-                reader.truncated,
-            )
+            return Turn.of(reader, results, [], [])
         notes = builder.repeats.review(reader, steps, results)
         if Remembered in builder.state.shared:
             notes += await builder.publish(steps, results)
@@ -162,16 +153,7 @@ class Session:
         expects_news = runtime.can_pause or (pins is not None and pins.has_news)
         if expects_news:
             notes += await journal.news(transaction_id)
-        return Turn(
-            results,
-            with_notes(reader, results, notes),
-            reader.text,
-            [],
-            notes,
-            reader.error,
-            reader.usage,
-            reader.truncated,
-        )
+        return Turn.of(reader, results, notes, [])
 
     async def resume(self) -> Turn:
         """Go on with the turn that an approval or a crash interrupted.
@@ -196,7 +178,7 @@ class Session:
         journal = Journal(runtime, origin, dialect, None)
         notes = await journal.news(self._block.id if self._block else None)
         reader = dialects.empty_reader(dialect, runtime.limits)
-        return Turn([], with_notes(reader, [], notes), "", [], notes)
+        return Turn.of(reader, [], notes, [])
 
     async def confirm(self, turn_id: str | None = None) -> None:
         """Say that the model has been sent a turn's results. See `confirm_delivery`.

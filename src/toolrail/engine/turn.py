@@ -28,6 +28,14 @@ class Turn:
     truncated: bool = False
     """The model was stopped before it had finished."""
 
+    @staticmethod
+    def of(
+        reader: Reader, results: list[Result], notes: list[str], pending: list[ApprovalRequest]
+    ) -> "Turn":
+        messages = with_notes(reader, results, notes)
+        ending = reader.error, reader.usage, reader.truncated
+        return Turn(results, messages, reader.text, pending, notes, *ending)
+
 
 def with_notes(reader: Reader, results: Sequence[Result], notes: Sequence[str]) -> list[Json]:
     """Notes go inside the last result, since some providers refuse a user message after one."""

@@ -144,7 +144,10 @@ class Plan:
             conclusion = await atomic.conclude(runtime, origin, transaction, gate)
             self._restate(steps, conclusion)
             notes, is_finished = conclusion.notes, is_finished or conclusion.is_undone
-        return report(self, written.get("show"), notes), is_finished
+        result = report(self, written.get("show"), notes)
+        made = gate.inner_writes.values()
+        result.replayed = progress.has_written and all(each and each.replayed for each in made)
+        return result, is_finished
 
     async def _begin_transaction(self, progress: Progress) -> None:
         inner, gate, key = self.inner, progress.gate, self.inner.parent.key
