@@ -12,6 +12,7 @@ from agents import (
 from agents.tool_context import ToolContext
 from openai import AsyncOpenAI
 
+from benchmarks.gauntlet.drivers import Driver
 from toolrail import Caller, DefinitionError, Engine, Image, tool
 from toolrail.adapters.openai_agents import ToolrailAgent, wrap
 from toolrail.testing import ScriptedTurn
@@ -22,7 +23,7 @@ LOOK, PAY, REFUND = ("look", {}), ("pay", {"amount": 5}), ("refund", {"amount": 
 
 @pytest.fixture
 async def client(provider):
-    async with AsyncOpenAI(base_url=provider.base_url(), api_key="none", max_retries=0) as client:
+    async with Driver(provider.base_url()).client as client:
         yield client
 
 

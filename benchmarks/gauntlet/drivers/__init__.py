@@ -1,8 +1,12 @@
 """One small application for each framework, with toolrail or without."""
 
+import ssl
 from dataclasses import dataclass, field
 from importlib import import_module
 from typing import Any, NamedTuple
+
+import httpx2
+from openai import AsyncOpenAI
 
 from benchmarks.gauntlet.shop import SCOPES
 from toolrail import Caller, Engine
@@ -15,6 +19,7 @@ FRAMEWORKS = {
     "llama_index": "LlamaIndex",
 }
 MODEL = "gpt-4o-mini"
+_TLS = ssl.create_default_context()  # shared, since making one costs more than most scenarios
 
 
 class Reply(NamedTuple):
@@ -36,6 +41,12 @@ class Driver:
     atomic: bool = False
     user: dict = field(default_factory=lambda: {"id": "u1", "chat": "c1", "scopes": ["refunds"]})
     """The run's context, which is read again at each resume."""
+
+    def __post_init__(self) -> None:
+        self.http = httpx2.AsyncClient(verify=_TLS)
+        self.client = AsyncOpenAI(
+            base_url=self.url, api_key="none", max_retries=0, http_client=self.http
+        )
 
     @staticmethod
     def wrap(functions: list, **options: dict) -> list:

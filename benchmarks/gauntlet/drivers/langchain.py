@@ -1,4 +1,3 @@
-import httpx2
 from langchain.agents import create_agent
 from langchain.agents.middleware import HumanInTheLoopMiddleware, wrap_model_call
 from langchain_openai import ChatOpenAI
@@ -15,13 +14,12 @@ class App(Driver):
 
     def __init__(self, *args, **options):
         super().__init__(*args, **options)
-        self.client = httpx2.AsyncClient()
         self.model = ChatOpenAI(
             model=MODEL,
             base_url=self.url,
             api_key="none",
             max_retries=0,
-            http_async_client=self.client,
+            http_async_client=self.http,
         )
         self.rail = self.engine and Toolrail(self.engine, **self.settings)
         self.graph = self.build()
@@ -60,9 +58,6 @@ class App(Driver):
             paused = (await self.graph.aget_state(config)).config
             return Reply(None, paused, tuple(each.value.get("name") for each in interrupts))
         return Reply(state["messages"][-1].text)
-
-    async def aclose(self):
-        await self.client.aclose()
 
 
 @wrap_model_call

@@ -5,7 +5,6 @@ from llama_index.core.memory import ChatMemoryBuffer
 from llama_index.core.tools import FunctionTool
 from llama_index.core.workflow import Context, HumanResponseEvent, InputRequiredEvent
 from llama_index.llms.openai import OpenAI
-from openai import AsyncOpenAI
 
 from benchmarks.gauntlet.drivers import MODEL, Driver, Reply, may_use
 from benchmarks.gauntlet.shop import NEEDS_APPROVAL
@@ -17,7 +16,6 @@ class App(Driver):
 
     def __init__(self, *args, **options):
         super().__init__(*args, **options)
-        self.client = AsyncOpenAI(base_url=self.url, api_key="none", max_retries=0)
         self.llm = OpenAI(MODEL, api_key="none", max_retries=0, async_openai_client=self.client)
         self.history = []
 

@@ -1,5 +1,4 @@
 from agents import Agent, OpenAIChatCompletionsModel, Runner, RunState, function_tool
-from openai import AsyncOpenAI
 
 from benchmarks.gauntlet.drivers import MODEL, Driver, Reply, may_use
 from benchmarks.gauntlet.shop import NEEDS_APPROVAL
@@ -11,7 +10,6 @@ class App(Driver):
 
     def __init__(self, *args, **options):
         super().__init__(*args, **options)
-        self.client = AsyncOpenAI(base_url=self.url, api_key="none", max_retries=0)
         self.history = []
         model = OpenAIChatCompletionsModel(MODEL, self.client)
         tools = [_own(function) for function in self.functions]

@@ -1,4 +1,3 @@
-from openai import AsyncOpenAI
 from pydantic_ai import Agent, DeferredToolRequests, ModelMessagesTypeAdapter, Tool
 from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.providers.openai import OpenAIProvider
@@ -13,7 +12,6 @@ class App(Driver):
 
     def __init__(self, *args, **options):
         super().__init__(*args, **options)
-        self.client = AsyncOpenAI(base_url=self.url, api_key="none", max_retries=0)
         self.history = []
         self.agent = Agent(
             OpenAIChatModel(MODEL, provider=OpenAIProvider(openai_client=self.client)),

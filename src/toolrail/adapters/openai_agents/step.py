@@ -185,13 +185,14 @@ class Step:
                     self._outcome = await self._run(self._said)
                 elif context is not None:
                     self._outcome = await self._resume(context)
-                await self._confirm_if_last()
+                if self._agent.tool_use_behavior != "run_llm_again":
+                    await self._confirm_if_last()
             return self._outcome
 
     async def _confirm_if_last(self) -> None:
         """Results that end the run go to its caller, and no request will show them delivered."""
         stops, stamp = self._agent.tool_use_behavior, _LAST_TURNS.get(self._context)
-        if stops == "run_llm_again" or self._outcome is None or self._outcome.pending:
+        if self._outcome is None or self._outcome.pending:
             return
         names = set(self._outcome.names.values())
         if isinstance(stops, dict) and names.isdisjoint(stops["stop_at_tool_names"]):

@@ -1,7 +1,6 @@
 """The SDK's function tools as ours."""
 
 import copy
-import json
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -10,6 +9,7 @@ from agents.tool import set_function_tool_failure_error_function
 from agents.tool_context import ToolContext
 from openai.types.responses import ResponseFunctionToolCall
 from pydantic import ValidationError
+from pydantic_core import to_json
 
 from toolrail.adapters.wrapping import Foreign, as_tools, refusal, refuse_settings, scene
 from toolrail.core.context import Context
@@ -47,7 +47,7 @@ def _foreign(original: FunctionTool) -> Foreign:
     tool.timeout_seconds = None
 
     async def run(arguments: Json, id: str) -> Any:
-        text = json.dumps(arguments)
+        text = to_json(arguments).decode()
         context, agent, calls = _here()
         if not (isinstance(context, ToolContext) and context.tool_call_id == id):
             call = next((call for call in calls if call.call_id == id), None)

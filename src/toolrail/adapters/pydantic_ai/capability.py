@@ -15,7 +15,7 @@ from pydantic_ai import (
     RunContext,
     ToolCallPart,
 )
-from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
+from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering, CombinedCapability
 from pydantic_ai.exceptions import UserError
 from pydantic_ai.messages import ToolReturnPart, UserPromptPart
 from pydantic_ai.models import ModelRequestContext
@@ -164,7 +164,7 @@ class _WithOurs(WrapperToolset[Any]):
         conversation.begin(lambda: ctx.prompt if isinstance(ctx.prompt, str) else None, is_new)
         offered = {each["name"]: _defined(each, True) for each in conversation.offered()}
         definitions = list((rail._hidden | offered).values())
-        if ctx.root_capability is not None:
+        if ctx.root_capability is not None and _prepares_tools(ctx.root_capability):
             definitions = await ctx.root_capability.prepare_tools(ctx, definitions)
         for definition in definitions:
             if (name := definition.name) in tools:
@@ -184,6 +184,15 @@ class _WithOurs(WrapperToolset[Any]):
         if tool.args_validator is not _ANY_ARGUMENTS:
             return await self.wrapped.call_tool(name, tool_args, ctx, tool)
         return await self.rail._rounds.current.answer(name, ctx, tool_args, self.rail._open)
+
+
+def _prepares_tools(capability: AbstractCapability[Any]) -> bool:
+    """Asking them all costs a copy of the context for each, though most have nothing to say."""
+    if capability.defer_loading:
+        return True
+    if type(capability) is CombinedCapability:
+        return any(map(_prepares_tools, capability.capabilities))
+    return type(capability).prepare_tools is not AbstractCapability.prepare_tools
 
 
 def _defined(function: Json, shown: bool) -> ToolDefinition:
