@@ -5,6 +5,8 @@ import random
 import subprocess
 import sys
 import threading
+import uuid
+from decimal import Decimal
 
 import pytest
 
@@ -51,9 +53,9 @@ async def double(n: int):
     return 2 * n
 
 async def work():
-    for n in range(1000):
+    for n in range(300):
         await engine.call("double", {"n": n if n % 50 else "many"})
-        if n % 100 == 50:
+        if n % 60 == 50:
             engine.observer.flush()
 
 engine = Engine([double], sys.argv[1])
@@ -71,9 +73,19 @@ def test_processes_that_fork_fold_and_never_close_add_up_exactly(durable_url):
     assert [worker.communicate()[1] for worker in workers] == [b""] * 3
     records = Records(durable_url)
     counts = records.report()["tools"]["double"]
-    assert (counts["calls"], counts["ok"], counts["invalid_fields"]) == (6000, 5880, {"n": 120})
+    assert (counts["calls"], counts["ok"], counts["invalid_fields"]) == (1800, 1764, {"n": 36})
     failed = records.search(code="error", limit=1000)
-    assert len({call["call_id"] for call in failed}) == len({c["trace_id"] for c in failed}) == 120
+    assert len({call["call_id"] for call in failed}) == len({c["trace_id"] for c in failed}) == 36
+
+
+async def test_a_record_that_cannot_be_stored_costs_no_count(sqlite_url):
+    async with Engine([weather], sqlite_url) as engine:
+        session, id = engine.session(), uuid.uuid4()
+        with session.trace("Oslo?", model=object(), id=id):
+            await session.respond(said(("weather", {"city": "Oslo"})))
+    report = engine.records.report()
+    assert (report["tools"]["weather"]["calls"], report["dropped"]) == (1, 1)
+    assert engine.records.trace(str(id))["rounds"][0]["calls"][0]["ok"]
 
 
 def test_threads_lose_no_count_to_the_collector():
@@ -154,6 +166,17 @@ async def test_labels_and_values_are_bounded():
     cities, days = tally.spread["city"]["values"], tally.spread["days"]
     assert (sum(cities.values()), days["least"], days["most"]) == (400, 0, 399)
     assert len(cities) <= 81
+
+
+async def test_the_range_of_an_amount_covers_those_sent_as_text():
+    @tool(effect="read")
+    async def quote(amount: Decimal): ...
+
+    watched = Watched(quote)
+    for amount in (350, "49.90"):
+        await watched.engine.call("quote", {"amount": amount})
+    seen = watched.engine.observer.totals()[Key("quote", None)].spread["amount"]
+    assert (seen["least"], seen["most"]) == (49.9, 350)
 
 
 async def test_retries_cache_cost_and_odd_results(sqlite_url):

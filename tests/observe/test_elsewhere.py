@@ -79,8 +79,7 @@ async def test_the_log_holds_no_secret_of_a_call_and_no_credential(caplog):
 async def test_any_other_exception_is_logged_as_it_is(caplog):
     @tool(effect="read", policies=[Secret("token")])
     async def fetch(token: str):
-        token = {}["missing"]
-        return token
+        return {"token": {}["missing"]}
 
     await Engine([fetch]).call("fetch", {"token": PIN})
     [record] = caplog.records

@@ -28,7 +28,7 @@ class Run:
     """Make one with `Session.trace`. Nothing here waits, and with no listener little is done."""
 
     def __init__(self, origin: "Origin", id: str | None = None, declared: bool = True) -> None:
-        self.id = id or new_trace_id()
+        self.id = str(id) if id else new_trace_id()
         """The trace id."""
         self.declared = declared
         """Its owner ends it. Otherwise the first turn without a call does."""

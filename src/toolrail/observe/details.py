@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import traceback
 from typing import Any, NamedTuple
 
@@ -21,6 +22,7 @@ from toolrail.runners.http.secrets import MASK
 SHOWN_VALUE = 60
 FIELDS_KEPT = 30
 FRAMES_KEPT = 12
+_DECIMAL = re.compile(r"-?[0-9]{1,20}\.[0-9]{1,20}")
 _STAGES = {
     "unknown_tool": ("find", "model"),
     "truncated": ("parse", "model"),
@@ -256,8 +258,7 @@ def add_values(tally: Tally, masked: Masked, redactor: Redactor) -> None:
     declared = masked.call.series.fields.names
     for name, value in arguments.items() if isinstance(arguments, dict) else ():
         if name in declared and (name in tally.spread or len(tally.spread) < FIELDS_KEPT):
-            is_number = type(value) in (int, float) and abs(value) < 1e300
-            tally.see(name, _in_brief(value), value if is_number else None)
+            tally.see(name, _in_brief(value), _as_number(value))
 
 
 def recorded_id(call_id: str) -> str:
@@ -266,6 +267,12 @@ def recorded_id(call_id: str) -> str:
 
 def milliseconds(seconds: float) -> float:
     return round(seconds * 1000, 4)
+
+
+def _as_number(value: Any) -> float | None:
+    if isinstance(value, str):  # as amounts of money are often sent
+        return float(value) if _DECIMAL.fullmatch(value) else None
+    return value if type(value) in (int, float) and abs(value) < 1e300 else None
 
 
 def _in_brief(value: Any) -> str:

@@ -11,7 +11,7 @@ from typing import Any
 
 from toolrail.core.clock import Clock
 from toolrail.core.errors import StoreError
-from toolrail.core.faults import log
+from toolrail.core.faults import log, report
 from toolrail.observe import folding, tables
 from toolrail.observe.observer import Batch
 from toolrail.observe.settings import Recording
@@ -62,8 +62,13 @@ class Recorder:
 
     def take(self, batch: Batch) -> int:
         self._leave_the_parent()
-        life, dropped = self._settings.keep_details, 0
-        rows = [tables.record_row(self._ids(), each, life) for each in giving_way(batch.records)]
+        rows, dropped = [], 0
+        for record in giving_way(batch.records):
+            try:
+                rows.append(tables.record_row(self._ids(), record, self._settings.keep_details))
+            except Exception as error:  # which must not cost the batch its counts
+                report("A record could not be stored", error)
+                dropped += 1
         with self._lock:
             for row in rows:
                 if len(self._rows) >= QUEUED_ROWS or self._size >= QUEUED_CHARACTERS:

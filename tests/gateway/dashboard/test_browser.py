@@ -70,7 +70,7 @@ async def test_from_the_overview_to_a_fault_and_an_approval_under_a_prefix(site,
     assert site.desk.paid == [500]
 
 
-async def test_the_keyboard_and_the_theme(site, page):
+async def test_the_keyboard_the_theme_and_a_double_click(site, page):
     async def background():
         return await page.evaluate("getComputedStyle(document.body).backgroundColor")
 
@@ -95,10 +95,8 @@ async def test_the_keyboard_and_the_theme(site, page):
     await expect(page.locator(".banner")).to_contain_text("rejected by olga")
     assert (await site.engine.approval(site.approval_id)).reason == "Too much"
 
-
-async def test_a_double_click_decides_one_call(site, page):
-    await site.engine.call("refund", {"amount": 7})
-    await sign_in(page, site.url, site.key)
+    for amount in (7, 8):
+        await site.engine.call("refund", {"amount": amount})
     session = await page.context.new_cdp_session(page)
     await session.send("Animation.setPlaybackRate", {"playbackRate": 0})
     await page.goto(f"{site.url}inbox")
@@ -117,6 +115,11 @@ async def test_a_page_left_open_keeps_up_but_no_button_moves(site, page):
     await expect(page.locator("#waiting")).to_have_text("3")
     await expect(page.locator(".figures b").first).to_have_text("13")
     await expect(page.locator(".fix[open]")).to_have_count(0)
+
+    await page.goto(f"{site.url}search")
+    await site.engine.call("ship", {"order": "a third"})
+    await page.clock.fast_forward(11_000)
+    await expect(page.locator("#waiting")).to_have_text("4")
 
     await page.goto(f"{site.url}inbox")
     await site.engine.session().respond(said(("refund", {"amount": 7})))

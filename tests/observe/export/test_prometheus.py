@@ -20,7 +20,7 @@ from tests.gateway.support import (
 from tests.observe.export import desk
 from tests.observe.export.servers import eventually, program, prometheus
 from tests.observe.watching import answer, weather
-from tests.support import said
+from tests.support import said, until
 from toolrail import DefinitionError, Engine, tool
 from toolrail.core.errors import StoreError
 from toolrail.engine.succession import successor
@@ -175,6 +175,7 @@ async def test_every_worker_shows_the_sum_also_after_one_has_died(tmp_path):
 
         await eventually(both_have_been_called)
         await eventually(shows_all)
+        await until(lambda: serve.logged("workers started"))  # an earlier death would stop them all
         os.kill(made[0], signal.SIGKILL)
         await eventually(lambda: asyncio.to_thread(has_ended, made[0]))
         assert [await shows_all() for _ in range(5)] == [True] * 5
