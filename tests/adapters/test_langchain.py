@@ -16,7 +16,7 @@ from langgraph.types import Command, interrupt
 from pydantic import AfterValidator, BaseModel
 
 from benchmarks.gauntlet.drivers.langchain import App
-from toolrail import Caller, DefinitionError, Engine
+from toolrail import Caller, DefinitionError, Engine, run_plan
 from toolrail.adapters.langchain import Toolrail, wrap
 from toolrail.events import RunEnded
 from toolrail.testing import Fault, ScriptedTurn
@@ -39,10 +39,10 @@ def agent_for(model, engine, *others, **options):
     return create_agent(model, middleware=middleware, checkpointer=InMemorySaver(), **options)
 
 
-def graph_for(model, engine):
+def graph_for(model, engine, state_schema=MessagesState):
     rail = Toolrail(engine)
     bound = rail.bind(model)
-    graph = StateGraph(MessagesState).add_node("tools", rail.node)
+    graph = StateGraph(state_schema).add_node("tools", rail.node)
     graph.add_node("model", lambda state: {"messages": [bound.invoke(state["messages"])]})
     graph.add_edge(START, "model").add_edge("tools", "model")
     graph.add_conditional_edges("model", tools_condition)
@@ -198,17 +198,29 @@ async def test_wrapped_tools_get_what_is_injected(model, provider):
     assert (first, second, "(invalid_arguments)" in third) == ('[2,"ada","a"]', '["t1","b"]', True)
 
 
+class State(AgentState):
+    notes: Annotated[list, operator.add]
+
+
+@tool
+async def note(runtime: ToolRuntime[Caller]) -> Command:
+    """Take a note."""
+    reply = ToolMessage("Noted.", tool_call_id=runtime.tool_call_id)
+    return Command(update={"notes": ["n"], "messages": [reply]})
+
+
+@both
+async def test_a_plans_step_keeps_its_command(build, model, provider):
+    steps = [{"id": "step_a", "tool": "note", "args": {}}]
+    provider.script(ScriptedTurn(("run_plan", {"steps": steps})), "Done.")
+    async with Engine([*wrap([note]), run_plan]) as engine:
+        graph = build(model, engine, state_schema=State)
+        state = await graph.ainvoke(ASK, THREAD, context=ADA)
+    assert (state["notes"], len(provider.requests[-1].results)) == (["n"], 1)
+
+
 @pytest.mark.parametrize("pauses", [0, 2])
 async def test_a_wrapped_tool_keeps_its_command_and_artifact(model, provider, shop, pauses):
-    class State(AgentState):
-        notes: Annotated[list, operator.add]
-
-    @tool
-    async def note(runtime: ToolRuntime[Caller]) -> Command:
-        """Take a note."""
-        reply = ToolMessage("Noted.", tool_call_id=runtime.tool_call_id)
-        return Command(update={"notes": ["n"], "messages": [reply]})
-
     @tool(response_format="content_and_artifact")
     async def draw() -> tuple:
         """Draw."""

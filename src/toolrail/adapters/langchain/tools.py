@@ -39,13 +39,14 @@ class Scene:
             return [ToolMessage(answer.text, tool_call_id=id, name=name, status="error")]
         artifact = self.artifacts.get(id)
         message = ToolMessage(answer.text, tool_call_id=id, name=name, artifact=artifact)
-        if (command := self.commands.get(id)) is None:
-            return [message]
-        if not isinstance(command.update, dict) or _reply_in(command, id) is None:
-            return [message, command]
-        messages = convert_to_messages(command.update["messages"])
-        messages = [message if _answers(each, id) else each for each in messages]
-        return [replace(command, update={**command.update, "messages": messages})]
+        own = self.commands.get(id)
+        replies: list[ToolMessage | Command[Any]] = [] if own and _reply_in(own, id) else [message]
+        for maker, command in self.commands.items():
+            if maker == id:
+                replies.append(_with_reply(command, id, message))
+            elif maker.startswith(f"{id}."):  # a step of its plan, which the history does not hold
+                replies.append(_with_reply(command, maker, None))
+        return replies
 
 
 class Declared(BaseTool):
@@ -142,6 +143,16 @@ def _value(output: Any, id: str, here: Scene | None) -> Any:
 def _reply_in(command: Command[Any], id: str) -> Any:
     messages = command.update.get("messages", ()) if isinstance(command.update, dict) else ()
     return next((each for each in convert_to_messages(messages) if _answers(each, id)), None)
+
+
+def _with_reply(command: Command[Any], id: str, reply: ToolMessage | None) -> Command[Any]:
+    if not isinstance(command.update, dict) or _reply_in(command, id) is None:
+        return command
+    messages = (
+        reply if _answers(each, id) else each
+        for each in convert_to_messages(command.update["messages"])
+    )
+    return replace(command, update={**command.update, "messages": list(filter(None, messages))})
 
 
 def _answers(message: object, id: str) -> bool:
