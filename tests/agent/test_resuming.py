@@ -195,25 +195,43 @@ async def test_a_cancelled_runs_write_is_not_made_again():
 
 
 async def test_of_two_runs_at_once_in_a_session_one_stops_and_the_write_is_made_once(store_url):
-    paid, asked = [], []
+    paid = []
 
-    class Held(ScriptedModel):
-        async def stream(self, request):
-            asked.append(request)
-            await until(
-                lambda: len(asked) > 1 and (len(asked[0].messages) == len(request.messages) or paid)
-            )
-            async for event in super().stream(request):
-                yield event
+    @tool(effect="write")
+    async def pay() -> str:
+        paid.append(1)
+        await until(lambda: len(model.requests) > 1)
+        return "Paid."
 
     def reply(request):
-        return "Done." if request.messages[-1]["role"] == "tool" else ScriptedTurn(SMALL)
+        return "Done." if request.messages[-1]["role"] == "tool" else ScriptedTurn(("pay", {}))
+
+    model = ScriptedModel(reply)
+    async with Engine([pay], store=store_url) as engine:
+        agent = Agent(engine, model)
+        first = asyncio.ensure_future(agent.run("Pay.", "s"))
+        await until(lambda: paid)
+        assert (await agent.run("Pay!", "s")).text == "Done."
+        with pytest.raises(Superseded):
+            await first
+    assert len(paid) == 1
+
+
+async def test_a_run_that_was_overtaken_while_its_model_wrote_makes_no_write(store_url):
+    paid, asked, is_late = [], asyncio.Event(), asyncio.Event()
+
+    class Late(ScriptedModel):
+        async def stream(self, request):
+            asked.set()
+            await is_late.wait()
+            for event in ScriptedTurn(SMALL).events():
+                yield event
 
     async with shop(paid, store_url) as engine:
-        agent = Agent(engine, Held(reply, fragment=50))
-        first = asyncio.ensure_future(agent.run("Refund A-1.", "s"))
-        await until(lambda: asked)
-        assert (await agent.run("Refund A-1!", "s")).text == "Done."
+        first = asyncio.ensure_future(Agent(engine, Late("")).run("Refund A-1.", "s"))
+        await asked.wait()
+        await Agent(engine, ScriptedModel(ScriptedTurn(SMALL), "Done.")).run("Refund A-1.", "s")
+        is_late.set()
         with pytest.raises(Superseded):
             await first
     assert len(paid) == 1

@@ -6,7 +6,7 @@ from itertools import groupby
 import pytest
 
 from tests.agent.support import DIALECTS, shop
-from toolrail import Engine, tool
+from toolrail import Engine, Limits, tool
 from toolrail.agent import Agent, ArgumentsDelta, ReasoningDelta, RunResult, TextDelta
 from toolrail.engine.approvals import ApprovalRequest
 from toolrail.events import Done, Running
@@ -100,3 +100,10 @@ async def test_closing_the_stream_cancels_the_run():
                 break
     await asyncio.wait_for(stopped.wait(), 30)
     assert not engine._runtime.events.subscriptions
+
+
+async def test_calls_past_a_turns_limit_are_not_followed():
+    heard, session = [], shop([], limits=Limits(turn_calls=2)).session()
+    turn = ScriptedTurn(*[("get_order", {"order_id": "A"}, f"c{n}") for n in range(5)])
+    await session.respond(turn.stream(), on_delta=heard.append)
+    assert {delta.call_id for delta in heard} == {"c0", "c1"}

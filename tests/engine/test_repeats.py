@@ -130,3 +130,10 @@ async def test_what_is_remembered_is_bounded(monkeypatch):
         watched = house.engine._runtime.repeats
         assert len(watched) <= 10
         assert max(len(each._failures) + len(each._results) for each in watched.values()) <= 21
+
+
+async def test_repeats_are_noticed_on_a_server_whose_ids_never_change():
+    session = House().engine.session()
+    same = ScriptedTurn(("open_door", {"door": "B", "code": 1}, "call_0"), id="chatcmpl-1")
+    turns = [await session.respond(same.body()) for _ in range(4)]
+    assert [len(turn.notes) for turn in turns] == [0, 0, 0, 1]

@@ -50,6 +50,7 @@ class Requests:
         notice = ""
         if limit := progress.limit:
             notice = AT_LIMIT.format(amount=getattr(agent, limit), unit=UNITS[limit])
+        state = window.layout.quoted(state)
         system = "\n\n".join(filter(None, (agent.instructions, progress.recalled, state, notice)))
         fixed = self._tools_size + (weigh(system) + 2 * len(notice) if system else 0)
         room = int(min(agent.context_tokens * self._bytes_per_token, self._most)) - fixed
@@ -95,7 +96,7 @@ class Requests:
         window = self._window
         if self._agent.summary:
             add_summary(messages, window, self._agent.summary, room)
-        if left_out := listed(LEFT_OUT, window.left_out, room):
+        if left_out := listed(LEFT_OUT, window.left_out, window.layout, room):
             put_first(messages, window.layout, left_out)
         self._size += sum(map(weigh, messages[:1] + messages[-1:])) - sum(
             map(weigh, window.messages[:1] + window.messages[-1:])

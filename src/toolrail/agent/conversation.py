@@ -95,8 +95,17 @@ class Conversation:
                 own = (each.number, dialect, each.kind, each.messages, each.size, each.shrunk)
                 changed.append(ExchangeRecord(id, name, now, until, name, *own))
             if not await runtime.store.run(name, False, chats.save, chat, changed, window.dropped):
-                raise Superseded(f"Another run has gone on with the session {self._session.id!r}.")
+                raise self._superseded()
         window.changed, window.dropped = {}, []
+
+    async def check_current(self) -> None:
+        """Raises `Superseded` if another run has saved since this one last did."""
+        name = self._name
+        if not await self._runtime.store.run(name, False, chats.is_at, name, self.revision):
+            raise self._superseded()
+
+    def _superseded(self) -> Superseded:
+        return Superseded(f"Another run has gone on with the session {self._session.id!r}.")
 
     async def can_resume(self, progress: Progress) -> bool:
         """Whether the run stopped in a turn with writes, and that is still the session's last."""

@@ -87,7 +87,7 @@ def check_place(place: object) -> None:
 
 
 def add_summary(messages: list[Json], window: Window, place: Place, room: int) -> None:
-    if summary := listed(SUMMARY, window.key_results(), room):
+    if summary := listed(SUMMARY, window.key_results(), window.layout, room):
         if place == "first":
             put_first(messages, window.layout, summary)
         else:

@@ -10,7 +10,7 @@ from toolrail.core.result import Json
 from toolrail.dialects import Dialect
 from toolrail.dialects.data import fields, items, sendable, string
 from toolrail.dialects.readings import parse_object
-from toolrail.dialects.text_prompt import read_responses, write_responses
+from toolrail.dialects.text_prompt import escaped, read_responses, write_responses
 from toolrail.results.data import dump, parse
 
 ERROR = "Error ("
@@ -72,6 +72,10 @@ class Layout(ABC):
     def said(self, role: str, text: str) -> Json:
         """`role` is "user" or "assistant"."""
         return {"role": role, "content": sendable(text)}
+
+    def quoted(self, text: str) -> str:
+        """A tool's words, made fit to stand outside a result."""
+        return text
 
     def words(self, message: Json) -> str:
         return _words(message.get("content"))
@@ -269,6 +273,9 @@ class _Text(Layout):
 
     def join(self, answers: list[Json], rest: Json | None = None) -> list[Json]:
         return [{"role": "user", "content": write_responses(answers)}]
+
+    def quoted(self, text: str) -> str:
+        return escaped(text)
 
     def key(self, answer: Json) -> str:
         return string(answer.get("name"))

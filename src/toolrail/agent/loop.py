@@ -5,24 +5,39 @@ from typing import TYPE_CHECKING
 
 from toolrail.agent.asking import Requests
 from toolrail.agent.conversation import Conversation, Limit, Progress, Status
+from toolrail.agent.cutoff import LEAST_SECONDS, LEAST_TOKENS, Cutoff, allowance
 from toolrail.agent.memory import consult, rewrite_request
 from toolrail.agent.result import RunResult
-from toolrail.core import faults
+from toolrail.core.errors import StoreError
 from toolrail.core.result import Result
 from toolrail.core.runs import Run
 from toolrail.dialects import Usage
 from toolrail.engine.selection import Selection
 from toolrail.engine.session import Session
 from toolrail.engine.turn import Turn
-from toolrail.models import Model, ModelError
+from toolrail.engine.write_turn import WriteTurn
+from toolrail.models import Model, ModelError, Request
 
 if TYPE_CHECKING:
     from toolrail.agent.agent import Agent
     from toolrail.engine.deltas import Delta
 
 RESTARTS = 2
-"""How often, in one run, a response that broke off before any call is asked for again."""
+"""How often in a row the model is asked again after a response that broke off."""
 RESTART_SECONDS = 0.5
+
+
+class _OwnSession(Session):
+    """A twin of the caller's, which waits for word of each delivery."""
+
+    def __init__(self, session: Session, conversation: Conversation) -> None:
+        vars(self).update(vars(session), _confirms=True, _may_owe_confirmation=False)
+        self._conversation = conversation
+
+    async def _run(self, turn: WriteTurn, outage: StoreError | None = None) -> Turn:
+        # While the model wrote, another run may have taken over and made these very writes.
+        await self._conversation.check_current()
+        return await super()._run(turn, outage)
 
 
 class Loop:
@@ -30,6 +45,7 @@ class Loop:
     _progress: Progress
     _requests: Requests
     _selection: Selection
+    _session: _OwnSession
     _trace: Run
 
     def __init__(
@@ -37,20 +53,20 @@ class Loop:
     ) -> None:
         self._agent = agent
         self._callers_session = session
-        # A twin that waits for word of each delivery, so that the caller's own stays as it is.
-        self._session = object.__new__(Session)
-        vars(self._session).update(vars(session), _confirms=True, _may_owe_confirmation=False)
         self._on_delta = on_delta
         self._clock = session._runtime.clock
         self._results: list[Result] = []
         self._restarts = 0
+        self._is_saved = False
+        """The turn that the model is being asked for is on record."""
         self._state, self._entries_saved = "", -1
 
     async def run(self, prompt: str | None) -> RunResult:
         """With no prompt, or that of the unfinished run, it goes on with the latest run."""
-        agent, session = self._agent, self._session
+        agent, session = self._agent, self._callers_session
         self._began = self._clock.monotonic()
         conversation = self._conversation = await Conversation.open(session, agent.model.dialect)
+        self._session = _OwnSession(session, conversation)
         self._requests = Requests(agent, conversation.window)
         earlier = conversation.earlier
         if earlier and earlier.ended and prompt is None:
@@ -68,7 +84,7 @@ class Loop:
             result = await self._rounds(await opening)
             self._trace.end(result.text, result.status)
         if agent.memory is not None and not result.pending and not session._origin.dry_run:
-            await consult(agent.memory.remember, result, clock=self._clock)
+            await consult("memory", agent.memory.remember, result, clock=self._clock)
         return result
 
     def _begin_trace(self, prompt: str, id: str | None) -> Run:
@@ -88,7 +104,7 @@ class Loop:
             in_full = await self._rewritten(agent.rewriter, prompt)
         if agent.memory is not None:
             recalled = await consult(
-                agent.memory.recall, in_full, self._callers_session, clock=self._clock
+                "memory", agent.memory.recall, in_full, self._callers_session, clock=self._clock
             )
             progress.recalled = str(recalled or "")
         words = prompt if in_full == prompt else f"{prompt}\n\n(In full: {in_full})"
@@ -96,10 +112,9 @@ class Loop:
         self._selection = await self._session.select(window.messages)
 
     async def _rewritten(self, model: Model, prompt: str) -> str:
-        try:
-            reader = await model.complete(rewrite_request(model, self._conversation.window, prompt))
-        except ModelError as error:
-            faults.report("A follow-up could not be rewritten", error)
+        request = rewrite_request(model, self._conversation.window, prompt)
+        reader = await consult("rewriting", model.complete, request, clock=self._clock)
+        if reader is None:
             return prompt
         if reader.usage is not None:
             self._count(model, reader.usage)
@@ -129,6 +144,8 @@ class Loop:
                 if not await self._recover_from(error):
                     raise
                 continue
+            if turn is None:
+                continue
             self._results += turn.results
             if turn.pending:
                 progress.text = turn.text
@@ -146,6 +163,11 @@ class Loop:
                 conversation.window.add("answer", turn.messages)
             if progress.limit or not goes_on:
                 break
+            if turn.error is None:
+                self._restarts = 0
+            elif not self._may_restart():  # an outage must not pass for a run that hit its limit
+                await self._save()
+                raise self._failure(turn)
             turn = None
         conversation.close()
         progress.text = turn.text
@@ -157,46 +179,86 @@ class Loop:
         """The client has retried all that it could without taking back any output."""
         if error.kind == "context_length":
             return await self._requests.ask_for_less()
-        self._restarts += 1
-        if not (error.interrupted and error.transient) or self._restarts > RESTARTS:
+        if not (error.interrupted and error.transient and self._may_restart()):
             return False
         await self._clock.sleep(RESTART_SECONDS)
         return True
 
-    async def _ask(self) -> Turn:
+    def _may_restart(self) -> bool:
+        self._restarts += 1
+        return self._restarts <= RESTARTS
+
+    def _failure(self, turn: Turn) -> ModelError:
+        return ModelError("unavailable", f"{self._agent.model.name} failed: {turn.error}")
+
+    async def _request(self) -> Request:
         agent, session, progress = self._agent, self._session, self._progress
         model, selection = agent.model, self._selection
         progress.limit, progress.dialect = self._limit_reached(), model.dialect
-        progress.turn_id = f"{progress.trace_id}/{self._conversation.revision}"
         if selection.narrowed:
             progress.tools = list(selection.names)
         if self._state or self._entries_saved != session._runtime.entries_saved:
             self._entries_saved = session._runtime.entries_saved
             self._state = await session.state_prompt_async()
         request = await self._requests.next(selection, progress, self._state)
+        # Not after a refusal, or one that no shrinking can cure would cost the whole history.
+        if not self._is_saved:
+            progress.turn_id = f"{progress.trace_id}/{self._conversation.revision}"
+            await self._save()
+            self._is_saved = True
         # From here on, every request of the session holds the last round's results.
-        await self._save()
         if progress.unconfirmed:
             session._may_owe_confirmation = True
             await session.confirm(progress.unconfirmed)
             progress.unconfirmed, session._may_owe_confirmation = None, False
+        return request
+
+    async def _ask(self) -> Turn | None:
+        """None if the response was stopped at a limit with nothing to keep."""
+        agent, model, progress = self._agent, self._agent.model, self._progress
+        request = await self._request()
         allowed = None if agent.max_calls is None else agent.max_calls - progress.calls
         self._trace.next_round()
-        turn = await session.respond(
-            model.stream(request),
+        response, on_delta, cutoff = model.stream(request), self._on_delta, None
+        if (agent.max_seconds or agent.max_tokens) and not isinstance(response, dict):
+            cutoff = self._cutoff()
+            response, on_delta = cutoff.watch(response), cutoff.hear
+        turn = await self._session.respond(
+            response,
             model.dialect,
             progress.turn_id,
             max_calls=0 if progress.limit else allowed,
-            on_delta=self._on_delta,
+            on_delta=on_delta,
         )
+        self._is_saved = False
         if turn.usage is not None:
             self._count(model, turn.usage)
             self._requests.calibrate(turn.usage.input)
         elif agent.max_tokens is not None:
             progress.tokens += self._requests.estimate(turn)
+        if cutoff is not None and cutoff.reached:
+            return self._stopped(turn, cutoff.reached)
         if turn.error and not turn.results:
-            raise ModelError("unavailable", f"{model.name} failed: {turn.error}")
+            raise self._failure(turn)
         return turn
+
+    def _cutoff(self) -> Cutoff:
+        agent, clock = self._agent, self._clock
+        seconds = allowance(agent.max_seconds, clock.monotonic() - self._began, LEAST_SECONDS)
+        tokens = allowance(agent.max_tokens, self._progress.tokens, LEAST_TOKENS)
+        return Cutoff(seconds, tokens, clock, self._on_delta)
+
+    def _stopped(self, turn: Turn, limit: Limit) -> Turn | None:
+        """Its calls and news are kept, and its words only if they are the last answer."""
+        progress = self._progress
+        if limit == "max_tokens":  # a provider counts the output only at its end
+            progress.tokens = max(progress.tokens, self._agent.max_tokens or 0)
+        turn.error = None
+        if turn.results or turn.notes:
+            return turn
+        said = self._conversation.window.layout.said("assistant", turn.text)
+        turn.messages = [said] if turn.text.strip() else []
+        return turn if progress.limit else None
 
     def _limit_reached(self) -> Limit | None:
         agent, progress = self._agent, self._progress

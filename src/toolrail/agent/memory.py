@@ -13,7 +13,7 @@ from toolrail.models import Model, Request
 from toolrail.results.data import dump
 from toolrail.results.envelope import clip
 
-MEMORY_SECONDS = 30.0
+CONSULT_SECONDS = 30.0
 EARLIER_MESSAGES = 6
 MESSAGE_CHARACTERS = 1000
 REWRITE_TOKENS = 1024
@@ -37,11 +37,12 @@ class Memory(Protocol):
         """Take what is worth keeping of a run that has ended, such as `result.key_results`."""
 
 
-async def consult(method: Callable[..., Any], *args: Any, clock: Clock) -> Any:
+async def consult(what: str, method: Callable[..., Any], *args: Any, clock: Clock) -> Any:
+    """None if it fails or is slow, since the run can do without."""
     try:
-        return await invoke(method, *args, clock=clock, seconds=MEMORY_SECONDS, blocks=True)
+        return await invoke(method, *args, clock=clock, seconds=CONSULT_SECONDS, blocks=True)
     except Exception as error:
-        faults.report("The agent's memory failed", error)
+        faults.report(f"The agent's {what} failed", error)
         return None
 
 

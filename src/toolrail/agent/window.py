@@ -155,11 +155,11 @@ class Window:
         self.remove(going, self.layout)
 
 
-def listed(heading: str, lines: list[str], room: int) -> str:
+def listed(heading: str, lines: list[str], layout: Layout, room: int) -> str:
     """As many of the last lines as fit in `room` bytes. Empty if none does."""
     room -= len(heading)
     kept: list[str] = []
-    for line in reversed(lines):
+    for line in map(layout.quoted, reversed(lines)):
         if (room := room - weigh(line) - 4) < 0:
             break
         kept.append(line)

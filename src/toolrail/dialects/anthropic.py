@@ -21,7 +21,7 @@ from toolrail.dialects.reader import Reader
 from toolrail.dialects.readings import parse_object
 from toolrail.dialects.usage import Usage, count
 
-_TRUNCATING = ("max_tokens", "model_context_window_exceeded", "refusal")
+TRUNCATING = ("max_tokens", "model_context_window_exceeded", "refusal")
 _FAILING = ("schema_enforcement_failed",)
 _THINKING = ("thinking", "redacted_thinking")
 _APPENDED = {"text_delta": "text", "thinking_delta": "thinking"}
@@ -107,7 +107,7 @@ class AnthropicReader(Reader):
     def _note_finish(self, holder: Json) -> None:
         if finish := string(holder.get("stop_reason")):
             self.finish, self._ended = finish, True
-            self._truncated |= finish in _TRUNCATING
+            self._truncated |= finish in TRUNCATING
             if finish in _FAILING:
                 self._fail(f"The model stopped with stop reason {finish!r}.")
 

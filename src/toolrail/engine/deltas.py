@@ -56,7 +56,9 @@ Delta = TextDelta | ReasoningDelta | ArgumentsDelta
 
 
 class Watcher:
-    def __init__(self, on_delta: Callable[[Delta], object]) -> None:
+    def __init__(self, on_delta: Callable[[Delta], object], most_calls: int) -> None:
+        self._most_calls = most_calls
+        """Later calls never run, and following them would take time for each pair of calls."""
         self._on_delta: Callable[[Delta], object] | None = on_delta
         self._fragments: dict[ModelCall, _Fragments] = {}
         self._latest: ModelCall | None = None
@@ -69,13 +71,13 @@ class Watcher:
         """Like `Reader.feed`."""
         changed = reader.feed(event)
         if self._latest is None or not self._report_growth(self._latest) or changed:
-            for call in reader.calls:
+            for call in reader.calls[: self._most_calls]:
                 self._report_growth(call)
         return changed
 
     def close(self, reader: Reader) -> None:
         """Report the arguments that did not come in pieces."""
-        for call in reader.calls:
+        for call in reader.calls[: self._most_calls]:
             if not self._report_growth(call) and call not in self._fragments and not call.blank:
                 self._report(call, as_text(call.arguments))
 

@@ -48,7 +48,7 @@ class Intake:
         if on_delta is not None:
             from toolrail.engine import deltas
 
-            self._watcher = deltas.Watcher(on_delta)
+            self._watcher = deltas.Watcher(on_delta, limits.turn_calls)
 
     async def read(self, response: Any) -> Reader:
         if isinstance(response, bytes) or (isinstance(response, str) and self._dialect != "text"):

@@ -8,7 +8,7 @@ from toolrail.core.result import Failure, Result
 from toolrail.dialects import Reader
 from toolrail.engine.runtime import Runtime
 from toolrail.engine.scheduler import Step
-from toolrail.policies.turn_writes import sent_digest
+from toolrail.policies.turn_writes import sent_digest, turn_identity
 
 STOP_AFTER = 3
 """A call that has failed in the same way this often does not run again."""
@@ -72,9 +72,10 @@ class Repeats:
         if not results:
             self._forget_failures()
             return []
-        # The same ids again are the same turn handed in again, or ids that are only counters.
-        turn = reader.response_id, reader.calls[0].sent_id
-        is_new, self._last_turn = turn != self._last_turn or turn[1] is None, turn
+        # The same ids again are the same turn handed in again, unless they are only counters.
+        first = reader.calls[0]
+        turn = reader.response_id, [(first.sent_id, first.name)]
+        is_new, self._last_turn = turn != self._last_turn or turn_identity(*turn) is None, turn
         notes, seen = [], self._results
         for position, result in enumerate(results):
             if result.replayed:

@@ -30,6 +30,8 @@ LONGEST_WAIT = 120.0
 """If the provider asks for more, its error is raised at once, with `retry_after`."""
 ERROR_BYTES = 256 * 1024
 OPENING_EVENTS = 100
+LINGER_SECONDS = 0.5
+"""For a response to close after its last event, so that its connection can be used again."""
 
 
 class _Connections:
@@ -38,15 +40,16 @@ class _Connections:
     def __init__(self, loop: Loop) -> None:
         limits = httpx2.Limits(max_connections=1000, max_keepalive_connections=100)
         self.client = httpx2.AsyncClient(limits=limits)
-        self._life = self._live(self.client)
+        self._life = self._live(self.client, loop)
         with suppress(StopIteration):
             self._life.asend(None).send(None)
 
     @staticmethod
-    async def _live(client: httpx2.AsyncClient) -> AsyncGenerator[None, None]:
+    async def _live(client: httpx2.AsyncClient, loop: Loop) -> AsyncGenerator[None, None]:
         try:
             yield
         finally:
+            _connections.pop(loop, None)
             await client.aclose()
 
 
@@ -126,6 +129,8 @@ class HostedModel(Model):
                 async for event in events:
                     if error := streams.error_in(event):
                         raise self._failure(response, error)
+                    if event is streams.DONE and held == []:
+                        break  # with nothing before it
                     has_ended = has_ended or streams.is_closing(event)
                     if held is not None:
                         if (
@@ -140,6 +145,15 @@ class HostedModel(Model):
                         held = None
                     if event is not streams.DONE:
                         yield event
+                    if streams.is_last(event):
+                        with suppress(TimeoutError):
+                            async with asyncio.timeout(LINGER_SECONDS):
+                                async for _ in events:
+                                    pass
+                        break
+        except streams.Garbled:
+            if not has_ended:
+                raise ModelError("unavailable", f"{self.name} sent a broken event.") from None
         except streams.TooLarge:
             raise ModelError("invalid_request", f"{self.name} sent too large an event.") from None
         except (httpx2.RequestError, OSError) as error:
@@ -153,15 +167,15 @@ class HostedModel(Model):
 
     async def _events(self, response: httpx2.Response) -> AsyncGenerator[Json, None]:
         is_fine = response.status_code < 300
+        content = bytearray()
         async with aclosing(response.aiter_bytes()) as chunks:
-            if is_fine and "event-stream" in response.headers.get("content-type", ""):
-                async with aclosing(streams.sse_events(chunks)) as events:
-                    async for event in events:
-                        yield event
-                return
-            content = bytearray()
             async for chunk in chunks:
                 content += chunk
+                if is_fine and streams.is_stream(content):
+                    async with aclosing(streams.sse_events(bytes(content), chunks)) as events:
+                        async for event in events:
+                            yield event
+                    return
                 if len(content) > (streams.EVENT_BYTES if is_fine else ERROR_BYTES):
                     break
         text = content.decode("utf-8-sig", "replace")
@@ -169,7 +183,7 @@ class HostedModel(Model):
             body = json.loads(text)
             whole = streams.body_events(body, self.dialect)
         except (ValueError, RecursionError):
-            body, whole = text, streams.decoded(text.split("\n"))
+            body, whole = text, []
         if not (is_fine and whole):
             raise self._failure(response, body)
         for event in whole:

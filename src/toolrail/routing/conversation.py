@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
+from toolrail.dialects.text_prompt import read_responses
 from toolrail.routing.words import shortened, terms
 
 MESSAGES_READ = 200
@@ -77,6 +78,8 @@ def _calls(message: Any) -> Iterator[object]:
     for call in _get(message, "tool_calls") or ():
         yield _get(_get(call, "function") or call, "name")
     content = _content(message)
+    if isinstance(content, str) and _get(message, "role") == "user":  # the text dialect's results
+        yield from (response.get("name") for response in read_responses(content))
     for part in [message, *content] if isinstance(content, list | tuple) else [message]:
         if _get(part, "type") in ("function_call", "tool_use"):
             yield _get(part, "name")

@@ -23,12 +23,16 @@ def load(
     return copy(chat), sorted(live, key=lambda exchange: exchange.number)
 
 
+def is_at(tx: Transaction, conversation: str, revision: int) -> bool:
+    stored = tx.get(ChatRecord, conversation)
+    return stored is None or stored.revision == revision
+
+
 def save(
     tx: Transaction, chat: ChatRecord, changed: Iterable[ExchangeRecord], dropped: Iterable[int]
 ) -> bool:
     """False, and nothing is saved, if another run has saved since this one last did."""
-    stored = tx.get(ChatRecord, chat.id)
-    if stored is not None and stored.revision != chat.revision - 1:
+    if not is_at(tx, chat.id, chat.revision - 1):
         return False
     for number in dropped:
         tx.delete(ExchangeRecord, exchange_id(chat.id, number))
