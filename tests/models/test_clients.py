@@ -1,6 +1,8 @@
 import asyncio
 import json
 import logging
+import subprocess
+import sys
 from collections import Counter
 from collections.abc import Iterator
 
@@ -252,6 +254,24 @@ async def test_a_silent_provider_times_out_and_a_run_can_be_cancelled(ask):
     with pytest.raises(TimeoutError):
         await asyncio.wait_for(ask("anthropic", Slow("Late.", between=60)), 0.05)
     assert (await ask("anthropic", "Hello.")).text == "Hello."
+
+
+AT_EXIT = """
+import atexit, gc, socket, sys
+atexit.register(
+    lambda: print([s for s in gc.get_objects() if type(s) is socket.socket
+                   and s.family == socket.AF_INET and s.fileno() >= 0])
+)
+from toolrail import Agent, Engine
+print(Agent(Engine([]), "openai:m", sys.argv[1]).run_sync("Hi").text)
+"""
+
+
+def test_a_sync_run_leaves_no_connection_open_at_exit(provider):
+    provider.script("Hello.")
+    command = [sys.executable, "-W", "error", "-c", AT_EXIT, provider.base_url()]
+    ran = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert (ran.stdout, ran.stderr) == ("Hello.\n[]\n", "")
 
 
 async def test_every_recorded_error_becomes_a_clear_exception(ask):

@@ -76,6 +76,10 @@ class Bridge:
     def _drain(self) -> None:
         for user in list(self._users):
             self.run(user.aclose(), user)
+        if self._loop is not None:  # as `asyncio.run` does, which closes a model's connections
+            closing = asyncio.run_coroutine_threadsafe(self._loop.shutdown_asyncgens(), self._loop)
+            with suppress(TimeoutError):
+                closing.result(CLEANUP_SECONDS)
 
 
 def _keep(loop: asyncio.AbstractEventLoop) -> None:

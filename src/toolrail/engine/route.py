@@ -17,7 +17,6 @@ from toolrail.core.result import Json, Result
 from toolrail.core.tool import Tool
 from toolrail.engine import chain, eager
 from toolrail.policies.base import BuiltIn, LedgerSetting, Stage, container_of
-from toolrail.policies.shape import OWN_ANSWER
 from toolrail.runners import runner_for
 from toolrail.runners.attempt import Attempt, unknown
 
@@ -117,10 +116,10 @@ class Route:
         return result  # type: ignore[no-any-return]
 
     def _leave_out_the_tool(self) -> None:
-        from toolrail.policies.dry_run import StandIn
+        from toolrail.policies.dry_run import Harmless, StandIn
 
-        if self.tool.name == "find_tools" and OWN_ANSWER in self.tool.policies:
-            return  # it touches nothing outside the engine
+        if any(isinstance(policy, Harmless) for policy in self._policies):
+            return
         links, policies, runtime = self._parts
         stand_in = StandIn(self.tool, policies, runtime)
         self.dry_run, self.ordered = True, False

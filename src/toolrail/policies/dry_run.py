@@ -29,6 +29,10 @@ class DryRun(BuiltIn):
         """It takes links out of the chain, so the route carries it out, with a `StandIn`."""
 
 
+class Harmless(DryRun):
+    """Marks a built-in tool that touches nothing outside the engine, so a dry run runs it."""
+
+
 class StandIn:
     """Takes the place of a tool, and of all its policies from the ledger inwards."""
 
