@@ -1,7 +1,6 @@
 """Matches the values in an answer to the result fields that hold them. It is a heuristic."""
 
 import re
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from decimal import ROUND_HALF_UP, Context, Decimal
 from itertools import chain
@@ -80,14 +79,14 @@ def ground(
         echoes = asked.union(numbers.matching(source.arguments))
         explained |= echoes
         given = f"{request}\n{source.arguments}".lower()
-        times: Counter[Any] = Counter()
+        times: dict[Any, int] = {}
         for path, value in _leaves(results[position], ""):
-            times[value] += 1
+            times[value] = times.get(value, 0) + 1
             if times[value] > SOURCES_KEPT:
                 continue
-            spans = list(numbers.matching(value))
-            explained.update(spans)
-            spans = [span for span in spans if span not in echoes]
+            if spans := list(numbers.matching(value)):
+                explained.update(spans)
+                spans = [span for span in spans if span not in echoes]
             if isinstance(value, str) and (whole := _place(value, lower)):
                 spans = [span for span in spans if not _is_within(span, [whole])]
                 if _place(value, given) is None:
@@ -147,6 +146,8 @@ class _Numbers:
     def _numbers_in(value: Any) -> Iterable[str]:
         if not isinstance(value, str):
             return [repr(value)] if abs(value) < 1e30 else []
+        if not _DIGITS.search(value):
+            return ()
         whole = [number.replace(",", "") for number in _NUMBER.findall(value)]
         # Dates, times and ids are rewritten freely, so each of their parts counts.
         return {*whole, *_DIGITS.findall(_NUMBER.sub(" ", value))}
