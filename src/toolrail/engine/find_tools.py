@@ -10,6 +10,7 @@ from toolrail.core.result import Json
 from toolrail.core.tool import tool
 from toolrail.engine.route import Route
 from toolrail.engine.runtime import Runtime
+from toolrail.policies.dry_run import Harmless
 from toolrail.policies.shape import OWN_ANSWER
 from toolrail.routing import Match
 
@@ -17,7 +18,8 @@ SUMMARY_CHARACTERS = 200
 NOTHING = "No tool matches. Try other words, in the language of the tools' names, or go without."
 
 
-@tool(effect="read", timeout=120, policies=[OWN_ANSWER])  # the first search may load a model
+# The first search may load a model.
+@tool(effect="read", timeout=120, policies=[OWN_ANSWER, Harmless()])
 async def find_tools(
     ctx: Context,
     query: Annotated[str, Field(max_length=2000)],
