@@ -60,6 +60,7 @@ CASES = [
     (qwen("f", a="1", b="2").replace("</parameter>\n", "", 1), "", [("f", {"a": "1", "b": "2"})]),
     (qwen("f", code="\n  x < 1\n", empty=""), "", [("f", {"code": "\n  x < 1\n", "empty": ""})]),
     ('<function=weather>{"city": "Oslo"}</function>', "", ONE),
+    ('Done.\n```json\n{"tool_calls": []}\n```', "Done.", []),
     # Reasoning, mentions and made-up results are no calls.
     (f"<think>Perhaps {CALL}</think>\n{LISTED}", "", TWO),
     (f"<think>Perhaps {CALL}", "", []),
@@ -72,6 +73,8 @@ CASES = [
             "Calls begin with <tool_call> and so on.",
             json.dumps({"answer": CALL, "more": json.loads(LISTED)}),
             '```json\n{"a": 1}\n```',
+            '{"tool_calls": [], "answer": "42"}',
+            'So:\n```json\n{"tool_calls": null, "answer": "42"}\n```',
             '{"a": "never closed',
             OSLO,
             "It ends in <tool",

@@ -87,7 +87,7 @@ class JsonCalls:
             self._depth += 1
             wraps = self._key == "tool_calls" or (self._key == "function" and self._is_call)
             if is_own and wraps and self._call is None and not "".join(self._text).strip():
-                self.found, self._object_depth, self._list_depth = True, None, self._depth
+                self._object_depth, self._list_depth = None, self._depth
             if mark == "{" and self._object_depth is None:
                 if self._list_depth is not None or self._depth == 1:
                     self._begin_object()

@@ -25,6 +25,7 @@ _EITHER_TAG = re.compile(r"</?tool_call>")
 _SPACE = re.compile(r"\s*")
 _NAME = re.compile(r"\s*[\w.-]*")
 _OBJECT_FIRST = re.compile(rf"\s*{_FENCE}(?=\{{)")
+_NO_CALLS = re.compile(rf'\s*(?:{OPEN}|{_FENCE})\{{\s*"tool_calls"\s*:\s*\[\s*\]\s*\}}')
 _AFTER_OPEN = re.compile(rf"\s*{_FENCE}")
 _AFTER_CALL = re.compile(r"\s*(?:```\s*)?")
 _PART_OF_FENCE = re.compile(r"\s*(?:`{1,2}|```(?:j|js|jso|json)?\s{0,8})?")
@@ -91,6 +92,7 @@ class Scanner:
         elif kind == "function":
             self._markup, self._step = TaggedCall(self._hearer, marker[kind]), self._in_markup
         elif kind == "json":
+            self._doubtful = [marker[0]]
             self._markup, self._step = JsonCalls(self._hearer, is_marked=False), self._in_markup
         elif kind == "think":
             self._has_thought, self._step = True, self._in_thought
@@ -150,10 +152,12 @@ class Scanner:
         if not markup.found:
             self._doubt(text, at, len(text) if is_last and not markup.done else end)
         if markup.done:
-            if not markup.found:
-                self._hearer.hear("text", "".join(self._doubtful))
+            written = "".join(self._doubtful)
+            is_prose = not (markup.found or _NO_CALLS.fullmatch(written))
+            if is_prose:
+                self._hearer.hear("text", written)
             self._markup, self._doubtful = None, []
-            self._step = self._after_call if markup.found else self._in_prose
+            self._step = self._in_prose if is_prose else self._after_call
         return len(text) if is_last and not markup.done else end
 
     def _after_call(self, text: str, at: int, is_last: bool) -> int:
