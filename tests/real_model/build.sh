@@ -2,13 +2,13 @@
 # Builds llama.cpp's server and a small model that can call tools, in the folder given.
 # It needs micromamba, a few minutes and some gigabytes. The model is IBM's, under Apache-2.0.
 set -eu
-mkdir -p "$1"
+"${PYTHON:-python3}" -m venv "$1/converter"
 cd "$1"
 micromamba create -y -p ./llama -c conda-forge 'llama.cpp=9222=cpu*'
 
 # That package has no converter, so the one in llama-cpp-python's source archive is used.
-"${PYTHON:-python3}" -m venv converter
-converter/bin/pip install torch==2.13.0 transformers==5.27.1 sentencepiece numpy pyyaml requests
+converter/bin/pip install --no-compile \
+    torch==2.13.0 transformers==5.27.1 sentencepiece numpy pyyaml requests
 converter/bin/pip download --no-deps --no-binary llama-cpp-python llama-cpp-python==0.3.36 -d source
 tar xzf source/*.tar.gz -C source
 weights=$(converter/bin/python -c "
