@@ -92,11 +92,12 @@ def _is_plain(tool: BaseTool) -> bool:
 
 def _foreign(tool: Any, node: ToolNode) -> Foreign:
     is_plain = _is_plain(tool)
+    needs_graph = not is_plain or inspect.signature(tool.coroutine).parameters.keys() - tool.args
 
     async def run(arguments: Json, id: str) -> Any:
         call = ToolCall(name=tool.name, args=arguments, id=id, type="tool_call")
         config = None
-        if (here := scene(Scene)) is not None:
+        if (here := scene(Scene)) is not None and needs_graph:
             config = {key: value for key, value in here.runtime.config.items() if key != "run_id"}
             call = node._inject_tool_args(call, replace(here.runtime, tool_call_id=id))
         try:
