@@ -194,6 +194,10 @@ class Traces:
             tally = self.tallies[call.series.key]
             tally.count("citable")
             tally.count("cited", position in grounding.cited)
+        cited = {calls[position].series.key for position in grounding.cited}
+        for key in {call.series.key for call in calls}:  # for the test of a canary
+            self.tallies[key].count("answers")
+            self.tallies[key].count("citing_answers", key in cited)
         self.tallies[RUNS].count("ungrounded_numbers", len(grounding.ungrounded))
         return grounding
 
