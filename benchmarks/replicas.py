@@ -26,7 +26,7 @@ from toolrail.testing import ScriptedTurn
 PROCESSES = 4
 CALLS = 1000
 WRITES = 1000
-ROUND_TRIPS = COMMITS = 2
+ROUND_TRIPS = COMMITS = COMMITS_OF_A_TURN = 2
 EXPECTED = {
     "limited": {"runs": 100, "ok": 100, "rate_limited": 900},
     "paid": {"runs": 100, "ok": 100, "over_budget": 900},
@@ -132,7 +132,10 @@ async def reads(server: RedisServer) -> dict[str, dict[str, float]]:
 
 
 async def writes(url: str) -> dict[str, dict[str, float]]:
-    """Commits are the transactions that changed something, by the server's transaction ids."""
+    """Commits are the transactions that changed something, by the server's transaction ids.
+
+    A turn's own two are shared out among its writes, and are not part of the target.
+    """
     import psycopg
 
     @tool(effect="write")
@@ -176,12 +179,13 @@ def main() -> None:
         found["reads"] = asyncio.run(reads(redis))
     with PostgresServer() as postgres:
         found["writes"] = asyncio.run(writes(postgres.fresh_url()))
-    commits = [found["writes"][door]["commits_a_write"] for door in ("call", "call_with_key")]
+    commits = {door: round(each["commits_a_write"], 1) for door, each in found["writes"].items()}
     found["met"] = {
         "four_processes": found["four_processes"] == EXPECTED,
         "round_trips": all(c["round_trips"] <= ROUND_TRIPS for c in found["reads"].values()),
         # The last delivery has no later commit to ride in, nor has one that a slow disk held up.
-        "commits": round(max(commits), 1) <= COMMITS,
+        "commits_of_a_write": max(commits["call"], commits["call_with_key"]) <= COMMITS,
+        "commits_of_a_turn_of_one": commits["turn_of_1"] <= COMMITS + COMMITS_OF_A_TURN,
     }
     print(json.dumps(found, indent=2))
     sys.exit(not all(found["met"].values()))

@@ -1,6 +1,7 @@
 """Replicas whose clocks disagree, replicas that stall, and what a write costs in commits."""
 
 import asyncio
+import os
 import signal
 import time
 from contextlib import contextmanager
@@ -12,6 +13,7 @@ from tests.store.backends import connect, process
 from tests.support import code, codes, said
 from toolrail import Engine, OperatorError, tool
 from toolrail.core.clock import Clock
+from toolrail.policies import Undo
 from toolrail.store import ledger
 from toolrail.store.ledger import Outcome, Run
 from toolrail.store.records import Entry
@@ -76,11 +78,27 @@ with Engine([pay], url) as engine:
 """
 
 
+CUT_OFF = """
+import signal
+from toolrail import Engine, tool
+
+@tool(effect="write", timeout=600)
+async def service(n: int = 0) -> int:
+    print("paid", flush=True)
+    os.kill(os.getpid(), signal.SIGSTOP)
+    return 7
+
+with Engine([service], url, record=False) as engine:
+    engine.call_sync("service", key="k")
+"""
+
+
 @contextmanager
 def stalled(url, ending):
     """A replica that has stopped in the first of a turn's two writes."""
     with process(url, STALLING.format(ending=ending)) as child:
         assert child.stdout.readline() == "A\n"
+        os.waitpid(child.pid, os.WUNTRACED)
         yield child
 
 
@@ -109,6 +127,39 @@ async def test_a_stalled_replica_that_wakes_changes_nothing(postgres_url, monkey
             assert (again.results[0].value, paid) == ("settled", [])
 
 
+@pytest.mark.parametrize("is_made_again", [False, True])
+async def test_a_late_success_never_replaces_a_decision_and_is_never_hidden(
+    postgres_server, postgres_url, caplog, is_made_again
+):
+    service = Service(effect="write")
+    async with Engine([service.tool], postgres_url) as engine:
+        runtime, id = engine._runtime, ledger.entry_id("", "service", "k")
+        with process(postgres_url, CUT_OFF) as child:
+            assert child.stdout.readline() == "paid\n"
+            os.waitpid(child.pid, os.WUNTRACED)
+            postgres_server.stop()  # so that it passes for dead
+            postgres_server.start()
+            claim = await runtime.store.run("", False, lambda tx: tx.get(Entry, id))
+            await engine.ledger.settle(id, took_effect=False, by="ann")
+            if is_made_again:
+                await engine.call("service", key="k")
+            child.send_signal(signal.SIGCONT)
+            await asyncio.to_thread(child.communicate, timeout=30)
+        late = (Run.of(claim), Outcome("succeeded", "7"), False, runtime.terms())
+        await runtime.store.run("", True, ledger.settle, id, *late)  # it may report twice
+        again, listed = await engine.call("service", key="k"), await engine.ledger.unknown()
+        if is_made_again:
+            assert (again.value, listed, "made again" in caplog.text) == (1, [], True)
+        else:
+            assert (code(again), [w.id for w in listed], service.runs) == (
+                "outcome_unknown",
+                [id],
+                0,
+            )
+            await engine.ledger.settle(id, took_effect=True, by="ann", value=7)
+            assert (await engine.call("service", key="k")).value == 7
+
+
 async def test_an_earlier_claims_failure_does_not_end_a_later_claim(postgres_url):
     service = Service(effect="write")
     async with Engine([service.tool], postgres_url) as engine:
@@ -121,22 +172,29 @@ async def test_an_earlier_claims_failure_does_not_end_a_later_claim(postgres_url
         assert (await engine.call("service", key="k")).value == 1
 
 
-async def test_a_write_takes_two_commits(postgres_url, monkeypatch):
+@pytest.mark.parametrize("in_a_turn", [False, True])
+async def test_a_write_takes_two_commits_and_its_turn_two(postgres_url, monkeypatch, in_a_turn):
     monkeypatch.setattr(postgres_riders, "RIDE_SECONDS", 600)
-
     commits, finish = [], postgres.PostgresTransaction.finish
 
     def counting(tx, job):
         finish(tx, job)
         commits.append(job.work.__name__)
 
-    async with Engine([Service(effect="write").tool], postgres_url) as engine:
-        await engine.call("service")
+    async def write(engine):
+        if not in_a_turn:
+            return await engine.call("service")
+        return (await engine.session("chat").respond(said(("service", {})))).results[0]
+
+    service = Service(Undo(lambda args, value: None), effect="write")
+    expected = ["_enter", "_claim", "settle", "_leave"] if in_a_turn else ["_claim", "settle"]
+    async with Engine([service.tool], postgres_url, record=False) as engine:
+        await write(engine)
         monkeypatch.setattr(postgres.PostgresTransaction, "finish", counting)
-        assert [(await engine.call("service")).value for _ in range(3)] == [2, 3, 4]
-        assert [name for name in commits if name != "_prune"] == ["_claim", "settle"] * 3
-    async with Engine([Service(effect="write").tool], postgres_url) as later:
-        assert not (await later.call("service")).replayed
+        assert [(await write(engine)).value for _ in range(3)] == [2, 3, 4]
+        assert [name for name in commits if name != "_prune"] == expected * 3
+    async with Engine([service.tool], postgres_url) as later:
+        assert not (await write(later)).replayed
 
 
 async def test_the_last_writes_delivery_is_recorded_with_no_further_call(postgres_url):

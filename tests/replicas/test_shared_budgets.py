@@ -43,6 +43,12 @@ async def test_a_tool_with_no_estimate_stops_on_a_replica_that_never_saw_it_char
     assert await codes_of(engines, 3) == ["ok", "ok", "over_budget"]
 
 
+async def test_a_replica_that_starts_in_an_outage_does_not_overspend(replica, redis_server):
+    assert await codes_of([replica(charging(Budget(caller=1)))], 2) == ["ok", "over_budget"]
+    redis_server.stop()
+    assert await codes_of([replica(charging(Budget(caller=1)))], 1) == ["unavailable"]
+
+
 async def test_calls_that_never_start_pay_nothing(replica):
     budget = Budget(session=3, turn=1)
     service, other = Service(Cost(1), RateLimit(1, 600)), Service(Cost(1), name="other")

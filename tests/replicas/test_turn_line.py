@@ -100,6 +100,33 @@ async def test_a_cancelled_turn_gives_up_its_place_waiting_or_not(fleet):
     assert (codes(await third), fleet.log) == (["ok"], ["hold", "third"])
 
 
+@pytest.mark.parametrize("door", ["async", "sync", "policy"])
+async def test_a_write_may_hand_turns_to_its_own_session(store_url, door):
+    log, turns = [], [said(("note", {"text": text})) for text in "ab"]
+
+    @tool(effect="write")
+    async def note(text: str) -> None:
+        log.append(text)
+
+    async def hand_in():
+        return [codes(await session.respond(turn)) for turn in turns]
+
+    async def policy(call, proceed):
+        await hand_in()
+        return await proceed(call)
+
+    function, policies = {
+        "async": (hand_in, []),
+        "sync": (lambda: [codes(session.respond_sync(turn)) for turn in turns], []),
+        "policy": (lambda: None, [policy]),
+    }[door]
+    outer = tool(function, name="outer", effect="write", policies=policies)
+    async with Engine([outer, note], store_url) as engine, asyncio.timeout(20):
+        session = engine.session("chat")
+        turn = await session.respond(said(("outer", {}), ("note", {"text": "c"})))
+    assert (codes(turn), log) == (["ok", "ok"], ["a", "b", "c"])
+
+
 async def test_the_line_is_bounded(fleet, monkeypatch):
     monkeypatch.setattr(turn_line, "LONGEST_LINE", 1 if len(fleet.engines) > 1 else 0.1)
     first = await fleet.holding()

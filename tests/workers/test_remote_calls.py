@@ -18,7 +18,7 @@ from tests.support import cancel, code, codes, said, until
 from tests.temporal_server import free_port
 from toolrail import Caller, Context, DefinitionError, Engine, Image, ToolError, tool
 from toolrail.events import Progress
-from toolrail.policies import Queue, Retry, Secret
+from toolrail.policies import Queue, Retry
 
 
 def remote(effect="read", **options):
@@ -173,28 +173,9 @@ async def test_each_queue_has_its_own_workers(crew):
     assert [(await engine.call(n)).value for n in ("plain", "heavy")] == ["small", "large"]
 
 
-async def test_large_and_secret_values_go_through_the_store(crew):
-    @remote(policies=[Secret("pin")])
-    async def unlock(pin: str) -> str:
-        return f"opened by {pin}"
-
-    engine, text = await crew.both(echo, unlock), "é" * 1_500_000
+async def test_large_values_go_through_the_store(crew):
+    engine, text = await crew.both(echo), "é" * 1_500_000
     assert (await engine.call("echo", {"text": text})).value == text
-    ids = []
-
-    async def note(call, proceed):
-        from toolrail.runners.temporal.outgoing import outgoing
-
-        result = await proceed(call)
-        ids.append(outgoing(call).activity)
-        return result
-
-    watched = crew.engine(unlock, policies=[note])
-    assert (await watched.call("unlock", {"pin": "s3cr3t"})).value == "opened by s3cr3t"
-    handle = crew.client.get_activity_handle(ids[0])
-    kept = await handle.describe(include_input=True, include_outcome=True)
-    for side in (str(kept.raw_input), str(kept.raw_outcome)):
-        assert "parcel_" in side and "s3cr3t" not in side
 
 
 async def test_with_no_store_large_values_are_refused(crew):

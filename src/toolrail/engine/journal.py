@@ -62,8 +62,11 @@ class Journal:
         record.resumable = resumable
         record.characters = resumable["characters"]
         # Not synced: the first claim is, and takes this to disk with it.
-        earlier = await place.enter(turns.enter, record, runtime.terms())
-        await self.tidy(transaction_id or record.id)
+        if not runtime.can_pause:
+            return await place.enter(turns.enter, record, runtime.terms())
+        current = transaction_id or record.id
+        earlier, left_behind = await place.enter(_enter, record, current, runtime.terms())
+        await self._roll_back(left_behind)
         return earlier
 
     async def leave(
@@ -125,21 +128,21 @@ class Journal:
                 await asyncio.wait([looking], timeout=NEWS_SECONDS)
             if not (looking.done() and looking.result()):
                 return []
-            await self.tidy(transaction_id)
+            conversation = self.record.conversation
+            if self._runtime.can_pause:
+                await self._roll_back(
+                    await self._run(turns.left_behind, conversation, transaction_id)
+                )
             terms = self._runtime.terms()
-            return self._worded(
-                await self._run(turns.collect_news, self.record.conversation, [], terms)
-            )
+            return self._worded(await self._run(turns.collect_news, conversation, [], terms))
         except StoreError as error:
             faults.report("The store could not be asked for a session's news", error)
             return []
 
-    async def tidy(self, transaction_id: str | None) -> None:
-        """Roll back the transaction that the session has left behind, if there is one."""
+    async def _roll_back(self, id: str | None) -> None:
+        """`id` is the transaction that the session has left behind, if there is one."""
         runtime, conversation = self._runtime, self.record.conversation
-        if not runtime.can_pause:
-            return
-        if id := await self._run(turns.left_behind, conversation, transaction_id):
+        if id is not None:
             reason = "the conversation went on before it was complete"
             ending = await rollback.end(runtime, self._origin, id, "undoing", reason)
             if ending.note:
@@ -156,8 +159,17 @@ class Journal:
         record.characters += characters
 
     def _worded(self, news: turns.News) -> list[str]:
+        if not news.decisions:
+            return news.notes
         now = self._runtime.clock.now()
         return [*news.notes, *(ledger_answers.decision(made, now) for made in news.decisions)]
 
     async def _run(self, work: Callable[..., T], *args: Any) -> T:
         return await self._runtime.store.run(self.record.conversation, False, work, *args)
+
+
+def _enter(
+    tx: Transaction, record: TurnRecord, transaction_id: str, terms: ledger.Terms
+) -> tuple[TurnRecord | None, str | None]:
+    earlier = turns.enter(tx, record, terms)
+    return earlier, turns.left_behind(tx, record.conversation, transaction_id)

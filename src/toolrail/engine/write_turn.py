@@ -19,7 +19,7 @@ from toolrail.engine.route import CUT_OFF
 from toolrail.engine.runtime import Runtime
 from toolrail.engine.scheduler import Step
 from toolrail.engine.steps import Steps
-from toolrail.engine.turn import Turn, with_notes
+from toolrail.engine.turn import Turn
 from toolrail.policies import ledger_answers
 from toolrail.policies.turn_place import Place
 from toolrail.policies.turn_writes import TurnWrites, sent_digest
@@ -145,20 +145,10 @@ class WriteTurn:
             await self._break_off()
             raise
         finally:
-            place.give_up()
+            place.end()
         now = runtime.clock.now()
         pending = [ApprovalRequest.of(writes.pending, now)] if writes.pending else []
-        messages = with_notes(reader, results, notes)
-        return Turn(
-            results,
-            messages,
-            reader.text,
-            pending,
-            notes,
-            reader.error,
-            reader.usage,
-            reader.truncated,
-        )
+        return Turn.of(reader, results, notes, pending)
 
     def _identify(self) -> None:
         runtime = self._runtime

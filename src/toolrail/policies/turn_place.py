@@ -3,12 +3,13 @@
 import asyncio
 import os
 from collections.abc import Callable, Collection
+from contextvars import ContextVar
 from itertools import count
 from typing import Any, TypeVar
 
 from toolrail.core.call import TurnState
 from toolrail.core.errors import StoreError
-from toolrail.core.tasks import Signal
+from toolrail.core.tasks import resolve
 from toolrail.policies.base import Host
 from toolrail.store import turn_line
 from toolrail.store.base import Transaction
@@ -23,10 +24,15 @@ CHECK_SECONDS = 1.0
 _numbers = count()
 _here: dict[str, "Place"] = {}
 """The places of this process's turns, so that those behind them need not poll."""
+_within: ContextVar[tuple[str, ...]] = ContextVar("toolrail_turns", default=())
+"""The tokens of the turns for which the current code is working."""
 
 
 class Place:
-    """Taken and left in the transactions that record the turn, so it costs no commit of its own."""
+    """Taken and left in the transactions that record the turn, so it costs no commit of its own.
+
+    A turn that a tool hands to its own session takes none, since it would wait for itself.
+    """
 
     _renewal: asyncio.TimerHandle | None = None
     has_waited = _has_joined = _has_failed = False
@@ -38,9 +44,19 @@ class Place:
         self._holder = host.store.holder
         self._loop = asyncio.get_running_loop()
         self._process = os.getpid()
-        self._ended: list[Signal] = []
+        self._waiters: list[asyncio.Future[None]] = []
         self.token = f"{self._holder}-{next(_numbers)}"
-        _here[self.token] = turn.shared[Place] = self
+        self._outer = outer = _within.get()
+        self._is_nested = bool(outer) and any(map(self._shares_line_with, outer))
+        if not self._is_nested:
+            _here[self.token] = turn.shared[Place] = self
+            _within.set((*outer, self.token))
+
+    def _shares_line_with(self, token: str) -> bool:
+        other = _here.get(token)
+        return bool(
+            other and (other._host, other._conversation) == (self._host, self._conversation)
+        )
 
     async def enter(self, work: Callable[..., T], *args: Any) -> T:
         """Wait until this turn is first, and then do `work`. Raises StoreError."""
@@ -55,21 +71,23 @@ class Place:
             except StoreError:
                 self._has_failed = True
                 raise
-            if not ahead:
+            if ahead is None:
                 break
             self.has_waited = True
             if not await self._wait_for_neighbour(ahead):
                 await asyncio.sleep(pause)  # real time, since the first may be anywhere
                 pause = min(pause * 2, longest)
-        if host.store.shared:
+        if host.store.shared and not self._is_nested:
             self._renew_later()
         return value  # type: ignore[no-any-return]
 
     def _enter(
         self, tx: Transaction, work: Callable[..., Any], args: tuple[Any, ...]
-    ) -> tuple[list[str], Any]:
+    ) -> tuple[str | None, Any]:
         conversation, terms = self._conversation, self._host.terms()
-        if self._has_joined:
+        if self._is_nested:
+            ahead = None
+        elif self._has_joined:
             ahead = turn_line.ahead(tx, conversation, self.token, terms)
         else:
             ahead = turn_line.join(tx, conversation, self.token, self._holder, terms)
@@ -89,8 +107,12 @@ class Place:
         turn_line.step_out(tx, self._conversation, self.token, self._answered, self._host.terms())
         return work(tx, *args)
 
-    def give_up(self) -> None:
+    def end(self) -> None:
         """Call this when the turn ends, however it does."""
+        _within.set(self._outer)
+        self._give_up()
+
+    def _give_up(self) -> None:
         if _here.pop(self.token, None) is None:
             return
         if self._renewal is not None:
@@ -102,21 +124,23 @@ class Place:
                 host.owed.add(conversation, *leaving)
             else:
                 host.store.submit(conversation, False, *leaving)
-        for signal in self._ended:
-            signal.set()
+        for waiter in self._waiters:
+            resolve(waiter, None)
 
-    async def _wait_for_neighbour(self, ahead: list[str]) -> bool:
-        """Wait for the nearest turn ahead that this store handle serves, if there is one."""
-        found = (_here.get(token) for token in reversed(ahead))
-        other = next((place for place in found if place and place._holder == self._holder), None)
-        if other is None:
+    async def _wait_for_neighbour(self, token: str) -> bool:
+        """Wait for the turn ahead, if this store handle serves it."""
+        other = _here.get(token)
+        if other is None or other._holder != self._holder:
             return False
-        other._ended.append(signal := Signal())
-        ended = signal.wait()
-        while other.token in _here:
+        ended = self._loop.create_future()
+        other._waiters.append(ended)
+        while token in _here:
+            if other._loop is self._loop:
+                await ended
+                break
             await asyncio.wait([ended], timeout=CHECK_SECONDS)
             if other._process != self._process or not other._loop.is_running():
-                other.give_up()
+                other._give_up()
         return True
 
     def _renew_later(self) -> None:

@@ -184,7 +184,7 @@ def _repeat(tx: Transaction, new: Entry, first: Entry, terms: Terms) -> Verdict:
     if terms.idempotent and same_version and state_of(tx, first, terms.now) == "unknown":
         first.state, first.holder, first.deadline = "running", new.holder, new.deadline
         first.runs, first.job = first.runs + 1, new.job
-        first.lost = True
+        first.lost, first.settled_by = True, None
         save(tx, first, terms)
         return Verdict("run", copy(first))
     return Verdict("follow", seen(tx, first, terms.now))

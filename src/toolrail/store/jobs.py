@@ -54,8 +54,8 @@ def answer(tx: Transaction, taking: Taking, reply: str, took_effect: bool, terms
     if job.get("took_effect") or not (took_effect or job.get("taking") == taking.id):
         return
     entry.job = job | {"reply": reply, "took_effect": took_effect}
-    if entry.state == "cleared" and took_effect:  # or the ledger would invite it again
-        entry.state = "unknown"
+    if took_effect:
+        ledger.dispute(tx, entry, terms)
     ledger.save(tx, entry, terms)
 
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from hashlib import blake2b
 from typing import NamedTuple
 
+from toolrail.core.faults import log
 from toolrail.core.result import Result
 from toolrail.store import approvals
 from toolrail.store.base import Transaction
@@ -20,6 +21,7 @@ HOLD_SECONDS = 600
 UNSETTLED = "unsettled"
 OPEN_STATES = ("running", "unknown")
 MAY_STAND = ("succeeded", *OPEN_STATES)
+_AFTER_ALL = "took effect though it was settled as having had none"
 _EMPTY_HASH = blake2b(digest_size=16)
 
 
@@ -177,10 +179,18 @@ def settle(
 ) -> None:
     """Record how a run ended. Once an entry has been claimed again, only success counts."""
     entry = tx.get(Entry, id)
-    if entry is None or entry.state not in (*OPEN_STATES, "cleared"):
+    if entry is None:
+        return
+    if outcome.state == "succeeded":
+        if entry.state == "cleared" or (entry.state == "unknown" and entry.settled_by):
+            dispute(tx, entry, terms)
+            return
+        if entry.state == "repeat" or (entry.runs == 1 and entry.holder != run.holder):
+            log.error("The write %s to %s %s, and has been made again.", id, entry.tool, _AFTER_ALL)
+    if entry.state not in OPEN_STATES:
         return
     if outcome.state != "succeeded":
-        if run != Run.of(entry) or entry.state == "cleared":
+        if run != Run.of(entry):
             return
         if run.number > 1 or outcome.state == "unknown":
             entry.state, entry.lost = "unknown", True
@@ -188,6 +198,17 @@ def settle(
             save(tx, entry, terms)
             return
     record_outcome(tx, entry, outcome, terms)
+
+
+def dispute(tx: Transaction, entry: Entry, terms: Terms) -> None:
+    """List again a write that was settled wrongly, so that the ledger invites no repeat.
+
+    It is not recorded as a success, since whoever settled it may have acted on that.
+    """
+    if entry.state == "cleared":
+        log.error("The write %s to %s %s. Settle it again.", entry.id, entry.tool, _AFTER_ALL)
+        entry.state, entry.settled_by = "unknown", entry.settled_by or "nobody"
+        save(tx, entry, terms)
 
 
 def resolve(tx: Transaction, id: str, run: int, outcome: Outcome, by: str, terms: Terms) -> bool:
@@ -257,6 +278,7 @@ def hand_over(tx: Transaction, ids: Iterable[str], holder: str) -> None:
 
 
 def confirm(tx: Transaction, ids: Iterable[str], terms: Terms) -> None:
+    """Like `acknowledge`, it matters only once the holder has died, and may be put off."""
     for entry in _undelivered(tx, ids):
         if entry.handed_by is not None:
             _deliver(tx, entry, terms)

@@ -25,7 +25,10 @@ def once_holders(tx: Transaction, tool: str, now: float) -> list[Entry]:
 def settle(tx: Transaction, id: str, outcome: Outcome, by: str, terms: Terms) -> Entry:
     found = entry(tx, id, terms.now)
     if found.state == "unknown" and found.in_flight and outcome.state == "cleared":
-        raise OperatorError(f"The write {id} is still running, so it may yet take effect.")
+        raise OperatorError(
+            f"The write {id} is still running, so it may yet take effect. Wait for it, or stop the "
+            "process that runs it."
+        )
     if not ledger.resolve(tx, id, found.runs, outcome, by, terms):
         raise OperatorError(f"The write {id} is {found.state}, so there is nothing to settle.")
     return entry(tx, id, terms.now)

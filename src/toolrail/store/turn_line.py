@@ -19,15 +19,15 @@ LONGEST_LINE = 1000
 """In memory, where a long line is not written out at each change, it may be ten times this."""
 
 
-def join(tx: Transaction, conversation: str, token: str, holder: str, terms: Terms) -> list[str]:
-    """Returns the tokens of the turns ahead."""
+def join(tx: Transaction, conversation: str, token: str, holder: str, terms: Terms) -> str | None:
+    """Returns what `ahead` would."""
     session = touch(tx, conversation, terms.now, terms.retention)
     line = session.line
     if line is None:
-        session.line = {"issued": 0, "places": {token: [0, holder]}, "told": {}}
-        _renew(session.line, terms)
+        until = terms.now + LEASE_SECONDS
+        session.line = {"issued": 0, "places": {token: [0, holder]}, "told": {}, "until": until}
         tx.put(session)
-        return []
+        return None
     if len(line["places"]) >= LONGEST_LINE * (1 if terms.shared else 10):
         raise StoreError("Too many turns of one session are waiting to write already.")
     line["issued"] += 1
@@ -36,8 +36,11 @@ def join(tx: Transaction, conversation: str, token: str, holder: str, terms: Ter
     return ahead(tx, conversation, token, terms)
 
 
-def ahead(tx: Transaction, conversation: str, token: str, terms: Terms) -> list[str]:
-    """Drops those at the front whose holder has died, or whose lease has lapsed."""
+def ahead(tx: Transaction, conversation: str, token: str, terms: Terms) -> str | None:
+    """The turn to wait for, if any: the nearest ahead with the same holder, else the first.
+
+    Drops those at the front whose holder has died, or whose lease has lapsed.
+    """
     session = tx.get(SessionRecord, conversation)
     line = session and session.line
     if session is None or not line or token not in line["places"]:
@@ -45,12 +48,15 @@ def ahead(tx: Transaction, conversation: str, token: str, terms: Terms) -> list[
     places = line["places"]
     while (first := next(iter(places))) != token:
         if (not terms.shared or terms.now <= line["until"]) and tx.is_alive(places[first][1]):
-            tokens = list(places)
-            return tokens[: tokens.index(token)]
+            number, holder = places[token]
+            for other, (its_number, its_holder) in reversed(places.items()):
+                if its_number < number and its_holder == holder:
+                    return str(other)
+            return str(first)
         del places[first]
         _renew(line, terms)
         tx.put(session)
-    return []
+    return None
 
 
 def overlapped(tx: Transaction, conversation: str, token: str, same_call: str) -> str | None:

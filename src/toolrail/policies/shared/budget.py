@@ -38,6 +38,7 @@ class SharedMeter(Step):
         self.books: list[Book] = []
         self._meter = meter
         self._tool = f"charged by {tool.name}"
+        self._lists_budget = any(isinstance(p, Budget) and not p.group for p in tool.policies)
         self._clock = host.clock
         self._retention = host.limits.retention
 
@@ -65,10 +66,10 @@ class SharedMeter(Step):
         if not self._counts:
             return await meter.run(call, proceed)
         question, answer = await visit.ask(self)
-        if answer is None and meter.reservation:
+        if answer is None and (meter.reservation or self._lists_budget):
             reason = f"its budget cannot be checked now. The arguments were fine. {TRY_LATER}"
             return call.refuse("unavailable", reason, transient=True)
-        # A tool that has never had a cost may run in an outage. What it reports is charged later.
+        # An engine's or a group's budget also covers free tools, which must outlast an outage.
         accounts = self._copies(answer["balances"]) if answer else []
         if answer and any(charged for *_, charged in answer["balances"]):
             meter.reservation = meter.reservation or 1

@@ -82,6 +82,11 @@ class Reply(Message):
     remembered: list[tuple[str, str, Seconds | None, bool, float]] = []
     progress: Progress | None = None
 
+    @property
+    def is_private(self) -> bool:
+        """It holds a private entry, or a traceback, which may quote anything."""
+        return self.kind == "raised" or any(private for *_, private, _ in self.remembered)
+
     @staticmethod
     def of(outcome: Outcome, now: float) -> "Reply":
         value, error = outcome

@@ -15,6 +15,7 @@ from temporalio import activity
 from temporalio.client import Client
 from temporalio.worker import FixedSizeSlotSupplier, Worker, WorkerTuner
 
+from toolrail.core import faults
 from toolrail.core.call import Call, Services
 from toolrail.core.errors import DefinitionError, Refusal, StoreError
 from toolrail.core.tasks import spawn
@@ -108,11 +109,9 @@ class Workshop:
                 return _refusal(str(declined), declined.transient)
             except StoreError as error:
                 return _refusal(f"The worker's store failed: {error}", True)
-            life = host.limits.kept_value_life
+            life, is_private = host.limits.kept_value_life, request.is_private or reply.is_private
             try:
-                return await parcels.wrap(
-                    reply.text(), life, request.has_store, request.is_private, host
-                )
+                return await parcels.wrap(reply.text(), life, request.has_store, is_private, host)
             except Refusal as refusal:
                 return Envelope(body=Reply(kind="unfit", content=refusal.message).text())
         finally:
@@ -133,7 +132,10 @@ class Workshop:
         try:
             await host.lend_resources(call)
         except Exception as error:
-            raise Declined(f"A resource could not be opened: {error!r:.1000}", True) from error
+            reference = faults.report(f"A resource of {tool.name} could not be opened", error, call)
+            raise Declined(
+                f"A resource failed (the worker's reference {reference}).", True
+            ) from None
         if runner.slots and not runner.slots.try_acquire():
             raise Declined("The worker's threads for it are all stuck.", True)
         try:

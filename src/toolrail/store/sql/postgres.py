@@ -11,7 +11,7 @@ import psycopg
 
 from toolrail.core.errors import StoreError
 from toolrail.core.faults import log
-from toolrail.store.ledger import acknowledge
+from toolrail.store.ledger import acknowledge, confirm
 from toolrail.store.sql import migrations
 from toolrail.store.sql.database import WAIT_SECONDS, Busy, Database, Job, Unusable
 from toolrail.store.sql.postgres_connection import Connection, connect, parse, translate
@@ -141,7 +141,7 @@ class Postgres(Database):
 
     def commit(self, jobs: list[Job]) -> None:
         [job] = jobs
-        if job.work is acknowledge:
+        if job.work in (acknowledge, confirm):
             self._riders.add(Job(job.conversation, False, job.work, job.args))
         else:
             self._commit(job, takes_riders=job.synced)
