@@ -1,16 +1,27 @@
 """Temporal keeps what it carries, readable, so no secret may pass through it."""
 
 import pytest
+from pydantic import SecretStr
 
 from tests.support import code, said
 from toolrail import Context, tool
-from toolrail.policies import Retry, Secret
+from toolrail.policies import Retry, Secret, Shape
 
 SECRET = "s3cr3t"
 
 
 def marked(pin: str) -> str:
     return f"opened by {pin}"
+
+
+def typed(pin: SecretStr) -> None: ...
+
+
+def named(password: str) -> None: ...
+
+
+def hiding() -> dict:
+    return {"pin": SECRET}
 
 
 def remembering(ctx: Context) -> None:
@@ -29,6 +40,9 @@ def lent(ctx: Context) -> None:
     ("function", "policies", "arguments", "ending"),
     [
         (marked, [Secret("pin")], {"pin": SECRET}, "ok"),
+        (typed, [], {"pin": SECRET}, "ok"),
+        (named, [], {"password": SECRET}, "ok"),
+        (hiding, [Shape(hidden=["pin"])], {}, "ok"),
         (remembering, [], {}, "ok"),
         (raising, [], {}, "failed"),
         (lent, [], {}, "failed"),

@@ -23,7 +23,7 @@ store_option = click.option(
 )
 
 
-class Time(click.ParamType):
+class Time(click.ParamType):  # type: ignore[type-arg]  # not generic in older releases
     name = "time"
 
     def convert(

@@ -105,8 +105,10 @@ class Run:
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        failure = kind and ("error" if issubclass(kind, Exception) else "cancelled")
-        self.end(outcome=failure or None)
+        if kind is None:
+            self.end()
+        else:
+            self.end(outcome="error" if issubclass(kind, Exception) else "cancelled")
 
     def _is_stale(self) -> bool:
         return self.rounds >= MOST_ROUNDS or self._clock.monotonic() > self._active + IDLE_SECONDS

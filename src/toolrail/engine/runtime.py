@@ -125,7 +125,7 @@ class Runtime:
         engine_wide = self.policies
         policies, parameters = implied + chain.choose(tool, engine_wide), self.parameters(tool)
         self.applied[tool] = policies
-        kind = Route
+        kind: type[Route] = Route
         if self.events.tracer is not None:
             from toolrail.engine.traced_route import TracedRoute
 
@@ -182,6 +182,12 @@ class Runtime:
 
         now, retention, shared = self.clock.now, self.limits.retention, self.store.shared
         return lambda: Terms(now(), retention, shared)
+
+    def holds_secrets(self, tool: Tool[..., Any]) -> bool:
+        from toolrail.observe.fields import Fields
+
+        fields = Fields([self.parameters(tool).schema], self.applied[tool])
+        return bool(fields.takes_secrets or fields.secret or fields.hidden)
 
     def origin(
         self, caller_id: str | None, scopes: Iterable[str], session_id: str | None

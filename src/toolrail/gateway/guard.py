@@ -106,7 +106,8 @@ class Guard:
         if headers.get(b"host") not in self._sites.passed or b"origin" in headers:
             return None
         caller = self._credentials.recall(bearer_token(headers.get(b"authorization", b"")))
-        if refusal := caller and self._no_room(caller):
+        refusal = self._no_room(caller) if caller else None
+        if refusal is not None:
             self._refusals.note(refusal, scope, caller)
         return refusal
 

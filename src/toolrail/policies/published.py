@@ -147,7 +147,7 @@ async def look_up(names: Iterable[str], origin: Origin, host: Host) -> entries.F
 def _holds_secret(entry: Remembered, call: Call) -> bool:
     from toolrail.results.masks import Masks
 
-    return parse(Masks(call.secrets).in_json(entry.text)) != parse(entry.text)
+    return _differ(Masks(call.secrets).in_json(entry.text), entry.text)
 
 
 def _rank(publication: Publication) -> tuple[float, float, Order]:

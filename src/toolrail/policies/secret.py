@@ -16,8 +16,6 @@ class Secret(BuiltIn):
 
     stage = Stage.DEBUG
     stacks = True
-    marks_secrets = True
-    """So calls to workers go through the store, and are not kept by Temporal."""
 
     def __init__(self, *paths: str) -> None:
         if not paths:

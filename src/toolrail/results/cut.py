@@ -5,7 +5,7 @@ equally among those that want more. The work depends on the room, not on the siz
 """
 
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, tee
 from typing import Any
@@ -134,7 +134,8 @@ def _small_entries(data: Any, room: int) -> str | None:
         return None
     is_object = type(data) is dict
     least, parts, length = LEAST_ROOM if is_object else LEAST_FOR_ITEM, [], 1
-    for key, value in data.items() if is_object else enumerate(data):
+    entries: Iterable[tuple[Any, Any]] = data.items() if is_object else enumerate(data)
+    for key, value in entries:
         if (text := _text_within(value, least)) is None:
             return None
         if is_object:

@@ -55,6 +55,9 @@ class RunnerHost(Protocol):
 
     def parameters(self, tool: Tool[..., Any]) -> "Parameters": ...
 
+    def holds_secrets(self, tool: Tool[..., Any]) -> bool:
+        """Whether it has an argument or a result field that records would leave out."""
+
     def shared(self, key: Hashable, make: Callable[[], T]) -> T:
         """The engine's one object under `key`, for state that spans tools."""
 
