@@ -237,6 +237,42 @@ async def test_a_run_that_was_overtaken_while_its_model_wrote_makes_no_write(sto
     assert len(paid) == 1
 
 
+@pytest.mark.parametrize("stop", [ModelError("auth", "Refused."), asyncio.CancelledError()])
+async def test_rounds_of_reads_outlast_a_failure_or_a_cancellation(store_url, stop):
+    def fail(_):
+        raise stop
+
+    model = ScriptedModel(ScriptedTurn(LOOK), ScriptedTurn(LOOK), fail, "Done.")
+    async with shop([], store_url) as engine:
+        agent = Agent(engine, model)
+        with pytest.raises(type(stop)):
+            await agent.run("Look twice.", "s")
+        assert (await agent.resume("s")).rounds == 2
+    assert model.requests[-1].messages == model.requests[-2].messages
+
+
+async def test_a_run_that_takes_over_sees_the_writes_so_far(store_url):
+    paid, is_asked = [], asyncio.Event()
+
+    class Stuck(ScriptedModel):
+        async def stream(self, request):
+            if len(self.requests) == 3:
+                is_asked.set()
+                await asyncio.Future()
+            async for event in super().stream(request):
+                yield event
+
+    stuck = Stuck(*map(ScriptedTurn, (LOOK, SMALL, LOOK)), fragment=50)
+    model = ScriptedModel("It is paid.")
+    async with shop(paid, store_url) as engine:
+        first = asyncio.ensure_future(Agent(engine, stuck).run("Refund A-1.", "s"))
+        await is_asked.wait()
+        await Agent(engine, model).run("Refund A-1.", "s")
+        await cancel(first)
+    check_history(model.requests[0].messages, "openai-chat")
+    assert (text_of(model.requests[0]).count("R-1"), len(paid)) == (1, 1)
+
+
 async def test_no_write_runs_unless_the_conversation_is_saved(monkeypatch):
     def refuse(*_):
         raise StoreError("The disk is full.")

@@ -39,20 +39,15 @@ class Requests:
         self._bytes_per_token: float = BYTES_PER_TOKEN
         self._most = float("inf")
         self._tools: list[Json] = []
-        self._tools_size = self._size = 0
+        self._system = self._notice = ""
+        self._made_for: object = None
+        self._fixed = self._size = 0
 
     async def next(self, selection: Selection, progress: Progress, state: str) -> Request:
         agent, window = self._agent, self._window
-        if selection.narrowed or not self._tools:
-            self._tools = selection.schemas(agent.model.dialect)
-            is_text = agent.model.dialect == "text"
-            self._tools_size = weigh(text_prompt(self._tools) if is_text else self._tools)
-        notice = ""
-        if limit := progress.limit:
-            notice = AT_LIMIT.format(amount=getattr(agent, limit), unit=UNITS[limit])
-        state = window.layout.quoted(state)
-        system = "\n\n".join(filter(None, (agent.instructions, progress.recalled, state, notice)))
-        fixed = self._tools_size + (weigh(system) + 2 * len(notice) if system else 0)
+        if selection.narrowed or (progress.limit, state) != self._made_for:
+            self._make_fixed_part(selection, progress, state)
+        fixed, notice = self._fixed, self._notice
         room = int(min(agent.context_tokens * self._bytes_per_token, self._most)) - fixed
         share = min(int(room * NOTE_SHARE), NOTE_BYTES)
         if window.size > (goal := room - share * (2 if agent.summary else 1)):
@@ -72,7 +67,17 @@ class Requests:
             )
         if notice:  # here too, since small models heed only the end
             put_last(messages, window.layout, "system_note", notice)
-        return Request(messages, self._tools, system, "none" if notice else "auto")
+        return Request(messages, self._tools, self._system, "none" if notice else "auto")
+
+    def _make_fixed_part(self, selection: Selection, progress: Progress, state: str) -> None:
+        agent, layout, limit = self._agent, self._window.layout, progress.limit
+        self._made_for, self._tools = (limit, state), selection.schemas(layout.dialect)
+        if limit:
+            self._notice = AT_LIMIT.format(amount=getattr(agent, limit), unit=UNITS[limit])
+        parts = agent.instructions, progress.recalled, layout.quoted(state), self._notice
+        self._system = "\n\n".join(filter(None, parts))
+        self._fixed = weigh(text_prompt(self._tools) if layout.dialect == "text" else self._tools)
+        self._fixed += weigh(self._system) + 2 * len(self._notice) if self._system else 0
 
     def calibrate(self, reported: int) -> None:
         """Where the provider counts more tokens than we did, go by its count."""

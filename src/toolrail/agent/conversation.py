@@ -1,6 +1,6 @@
 """An agent's conversation, and how it is kept in the engine's store."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Self, cast
 
@@ -63,6 +63,8 @@ class Conversation:
         self._session = session
         self._runtime = session._runtime
         self._name = session._origin.conversation
+        self._may_put_off = False
+        self._put_off: Progress | None = None
 
     @classmethod
     async def open(cls, session: Session, dialect: Dialect) -> Self:
@@ -96,7 +98,20 @@ class Conversation:
                 changed.append(ExchangeRecord(id, name, now, until, name, *own))
             if not await runtime.store.run(name, False, chats.save, chat, changed, window.dropped):
                 raise self._superseded()
+            self._may_put_off, self._put_off = not runtime.store.shared, None
         window.changed, window.dropped = {}, []
+
+    def checkpoint(self, progress: Progress) -> Awaitable[None]:
+        """Save before a request. In memory, which no kill leaves, that waits for `catch_up`."""
+        if not self._may_put_off:
+            return self.save(progress)
+        self._put_off = progress
+        return self.check_current()
+
+    async def catch_up(self) -> None:
+        """For when the run is about to write, or to fail."""
+        if self._put_off is not None:
+            await self.save(self._put_off)
 
     async def check_current(self) -> None:
         """Raises `Superseded` if another run has saved since this one last did."""

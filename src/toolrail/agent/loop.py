@@ -1,10 +1,11 @@
 """One run: ask the model, run its calls, and ask again."""
 
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from toolrail.agent.asking import Requests
-from toolrail.agent.conversation import Conversation, Limit, Progress, Status
+from toolrail.agent.conversation import Conversation, Limit, Progress, Status, Superseded
 from toolrail.agent.cutoff import LEAST_SECONDS, LEAST_TOKENS, Cutoff, allowance
 from toolrail.agent.memory import consult, rewrite_request
 from toolrail.agent.result import RunResult
@@ -35,6 +36,7 @@ class _OwnSession(Session):
         self._conversation = conversation
 
     async def _run(self, turn: WriteTurn, outage: StoreError | None = None) -> Turn:
+        await self._conversation.catch_up()
         # While the model wrote, another run may have taken over and made these very writes.
         await self._conversation.check_current()
         return await super()._run(turn, outage)
@@ -81,7 +83,12 @@ class Loop:
         else:
             raise LookupError(f"The session {session.id!r} has no run to resume, for this caller.")
         with self._trace:
-            result = await self._rounds(await opening)
+            try:
+                result = await self._rounds(await opening)
+            except BaseException:
+                with suppress(Superseded):
+                    await conversation.catch_up()
+                raise
             self._trace.end(result.text, result.status)
         if agent.memory is not None and not result.pending and not session._origin.dry_run:
             await consult("memory", agent.memory.remember, result, clock=self._clock)
@@ -178,6 +185,7 @@ class Loop:
     async def _recover_from(self, error: ModelError) -> bool:
         """The client has retried all that it could without taking back any output."""
         if error.kind == "context_length":
+            await self._conversation.catch_up()  # while the history is whole
             return await self._requests.ask_for_less()
         if not (error.interrupted and error.transient and self._may_restart()):
             return False
@@ -203,8 +211,11 @@ class Loop:
         request = await self._requests.next(selection, progress, self._state)
         # Not after a refusal, or one that no shrinking can cure would cost the whole history.
         if not self._is_saved:
-            progress.turn_id = f"{progress.trace_id}/{self._conversation.revision}"
-            await self._save()
+            progress.turn_id = (
+                f"{progress.trace_id}/{self._conversation.revision}/{progress.rounds}"
+            )
+            progress.seconds = self._clock.monotonic() - self._began
+            await self._conversation.checkpoint(progress)
             self._is_saved = True
         # From here on, every request of the session holds the last round's results.
         if progress.unconfirmed:

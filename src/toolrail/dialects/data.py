@@ -16,6 +16,8 @@ def fields(value: Any) -> Json:
     """A shallow view of a dict or an SDK object, empty for anything else. Never write to it."""
     if type(value) is dict:
         return value
+    if value is None:
+        return {}
     own: Json | None = getattr(value, "__dict__", None)
     if extra := getattr(value, "__pydantic_extra__", None):
         return {**(own or {}), **extra}

@@ -151,11 +151,11 @@ def _dialects(body: Json) -> tuple[Dialect, ...]:
 
 
 def _message_dialects(message: Json) -> tuple[Dialect, ...]:
-    parts = items(message.get("content"))
-    if any(_kind(part) == "output_text" for part in parts):
-        return ("openai-responses",)
-    if any(map(_is_anthropic_block, parts)):
-        return ("anthropic",)
+    if parts := items(message.get("content")):
+        if any(_kind(part) == "output_text" for part in parts):
+            return ("openai-responses",)
+        if any(map(_is_anthropic_block, parts)):
+            return ("anthropic",)
     if message.get("type") == "message":
         return ("anthropic", "openai-responses")
     return ("openai-chat", "anthropic", "openai-responses")

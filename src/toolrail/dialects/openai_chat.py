@@ -309,10 +309,10 @@ class ChatReader(Reader):
         self._keep_extras(call, entry, function, is_custom)
 
     def _conclude(self) -> None:
-        last = fields(self._last_fragment)
-        for holder in (last, *map(fields, items(last.get("choices")))):
-            if error := holder.get("error"):
-                self._fail(error)
+        if last := fields(self._last_fragment):
+            for holder in (last, *map(fields, items(last.get("choices")))):
+                if error := holder.get("error"):
+                    self._fail(error)
         if self._deltas is not None:
             self._message = self._deltas.total()
             if not self._message.get("content"):

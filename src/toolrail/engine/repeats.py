@@ -40,6 +40,7 @@ class Repeats:
         self._failures: dict[tuple[str, str], _Streak] = {}
         self._results: dict[int, int] = {}
         self._last_turn: object = None
+        self._are_counters: bool | None = None
 
     @staticmethod
     def of(runtime: Runtime, conversation: str) -> "Repeats":
@@ -73,9 +74,13 @@ class Repeats:
             self._forget_failures()
             return []
         # The same ids again are the same turn handed in again, unless they are only counters.
-        first = reader.calls[0]
-        turn = reader.response_id, [(first.sent_id, first.name)]
-        is_new, self._last_turn = turn != self._last_turn or turn_identity(*turn) is None, turn
+        first, is_new = reader.calls[0], True
+        if (turn := (reader.response_id, first.sent_id)) != self._last_turn:
+            self._last_turn, self._are_counters = turn, None
+        elif self._are_counters is None:
+            is_new = self._are_counters = not turn_identity(turn[0], [(turn[1], first.name)])
+        else:
+            is_new = self._are_counters
         notes, seen = [], self._results
         for position, result in enumerate(results):
             if result.replayed:
