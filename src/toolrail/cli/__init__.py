@@ -12,6 +12,7 @@ COMMANDS = (
     "dashboard",
     "diff",
     "eval",
+    "init",
     "keys",
     "ledger",
     "lint",
