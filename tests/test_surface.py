@@ -1,0 +1,65 @@
+"""What users may rely on. To change it, edit public_surface.txt and docs/api.md too."""
+
+import re
+from importlib import import_module
+from pathlib import Path
+
+import click
+
+from toolrail.cli import main
+
+ROOT = Path(__file__).resolve().parents[1]
+SNAPSHOT = (ROOT / "tests" / "public_surface.txt").read_text().splitlines()
+NAMES = {line for line in SNAPSHOT if line.startswith("toolrail.")}
+ONE_FUNCTION = {"toolrail.evals.judge": ["judge"], "toolrail.evals.pytest": ["suite_test"]}
+
+
+def names_in(module):
+    loaded = import_module(module)
+    names = ONE_FUNCTION.get(module) or loaded.__all__
+    return {f"{module}.{name}" for name in names if hasattr(loaded, name)}
+
+
+def commands_of(command, path):
+    yield path
+    if isinstance(command, click.Group):
+        context = click.Context(command)
+        for name in command.list_commands(context):
+            yield from commands_of(command.get_command(context, name), f"{path} {name}")
+
+
+def test_the_names_of_the_public_modules():
+    modules = {name.rpartition(".")[0] for name in NAMES}
+    assert set().union(*map(names_in, modules)) == NAMES
+
+
+def test_the_commands():
+    assert set(commands_of(main, "toolrail")) == set(SNAPSHOT) - NAMES
+
+
+def test_the_reference_lists_each_public_name_and_no_other():
+    _, *sections = (ROOT / "docs" / "api.md").read_text(encoding="utf-8").split("\n## `")
+    assert {
+        f"{section.partition('`')[0]}.{name}"
+        for section in sections
+        for name in re.findall(r"^\| \[`(\w+)`\]", section, re.MULTILINE)
+    } == NAMES
+
+
+def test_the_manual_lists_each_command():
+    table = (ROOT / "docs" / "cli.md").read_text(encoding="utf-8").partition("\n## ")[0]
+    assert set(main.list_commands(None)) - set(re.findall(r"`([\w-]+)", table)) == set()
+
+
+def test_the_manual_and_the_examples_import_public_names():
+    texts = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("examples/research/*.py")]
+    imported = {
+        f"{module}.{name}"
+        for path in texts
+        if path.name != "contributing.md"
+        for module, names in re.findall(
+            r"^from (toolrail\S*) import (.+)", path.read_text(encoding="utf-8"), re.MULTILINE
+        )
+        for name in names.split(", ")
+    }
+    assert imported - NAMES == set()
