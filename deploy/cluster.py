@@ -22,7 +22,10 @@ def main(source: Path) -> str | None:
         return f"{'; '.join(filter(None, reasons))}. See docs/deployment.md."
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        with suppress(KeyboardInterrupt), fleet(source, gateways=2, workers=2) as running:
+        with (
+            suppress(KeyboardInterrupt),
+            fleet(source, gateways=2, workers=2, fsync=False) as running,
+        ):
             for name, value in running.variables.items():
                 print(f"export {name}='{value}'")
             for number, url in enumerate(running.gateways, 1):

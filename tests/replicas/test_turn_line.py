@@ -146,6 +146,18 @@ async def test_a_turn_whose_lease_has_lapsed_is_overtaken_and_writes_no_more(fle
 
 
 @pytest.mark.parametrize("store_url", ["sqlite"], indirect=True)
+async def test_a_stalled_replicas_waiting_turns_do_not_each_get_a_lease(fleet, monkeypatch):
+    monkeypatch.setattr(turn_place.Place, "_renew", lambda _: None)
+    first, waiting = await fleet.holding(), [fleet.say(0, text) for text in "ab"]
+    await fleet.line_is(3)
+    await fleet.clock.advance(turn_line.LEASE_SECONDS + 1)
+    assert codes(await asyncio.wait_for(fleet.say(1, "second", name="other"), 20)) == ["ok"]
+    fleet.go_on.set()
+    await first
+    assert [codes(await turn) for turn in waiting] == [["unavailable"]] * 2
+
+
+@pytest.mark.parametrize("store_url", ["sqlite"], indirect=True)
 async def test_a_slow_turn_renews_its_lease(fleet, monkeypatch):
     monkeypatch.setattr(turn_line, "LEASE_SECONDS", 0.01)
     renewals, renew = [], turn_line.renew

@@ -53,7 +53,10 @@ def ahead(tx: Transaction, conversation: str, token: str, terms: Terms) -> str |
                 if its_number < number and its_holder == holder:
                     return str(other)
             return str(first)
-        del places[first]
+        _, gone = places.pop(first)
+        if gone != places[token][1]:  # or each of its waiting turns would get a lease to let lapse
+            for other in [other for other, place in places.items() if place[1] == gone]:
+                del places[other]
         _renew(line, terms)
         tx.put(session)
     return None
