@@ -3,7 +3,7 @@ import time
 import pytest
 
 from tests import corpus
-from toolrail import Engine, Tool, lint
+from toolrail import Engine, Tool, lint, read_result, run_plan
 from toolrail.policies import Flatten, Once, Undo
 
 TEXT = {"type": "string", "description": "What to look for."}
@@ -132,6 +132,11 @@ def test_more_than_twenty_tools_need_routing():
     assert "too-many-tools" in rules(*tools)
     assert "too-many-tools" not in rules(*tools[1:])
     assert "too-many-tools" not in rules(*tools, made(name="find_tools"))
+
+
+def test_built_in_tools_are_counted_but_get_no_advice_that_nobody_can_take():
+    report = lint([made(), run_plan, read_result])
+    assert (report.findings, list(report.tokens)) == ([], ["products", "run_plan", "read_result"])
 
 
 def test_chinese_costs_more_tokens_for_each_character():

@@ -9,7 +9,15 @@ from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 from toolrail.adapters.outcome import Outcome, waiting_among
-from toolrail.adapters.turns import NO_PARAMETERS, STAND_IN, Said, Sent, identify, new_id
+from toolrail.adapters.turns import (
+    NO_PARAMETERS,
+    STAND_IN,
+    Said,
+    Sent,
+    identify,
+    new_id,
+    readable,
+)
 from toolrail.core import runs
 from toolrail.core.caller import Caller
 from toolrail.core.errors import DefinitionError, OperatorError, StoreError
@@ -21,6 +29,7 @@ from toolrail.engine.engine import Engine
 from toolrail.engine.journal import PastCall
 from toolrail.engine.turn import Turn
 from toolrail.engine.write_turn import NOT_STARTED
+from toolrail.policies.base import container_of
 from toolrail.store.records import TurnRecord
 
 CallerOf = Caller | Callable[[Any], Caller | None] | None
@@ -232,8 +241,12 @@ class Conversation:
         }
         if waiting:  # the framework holds these refusals already, so they get no second try
             declined |= {step.call_id for step in _past(record) if step.code in NOT_STARTED}
+        begun = None  # a plan, or a call whose trigger waits
         if waiting and waiting[0] in declined:
             await self.decide(_asked(record)[-1], decisions[waiting[0]])
+            begun = next((s for s in _past(record) if s.call_id == waiting[0] and not s.code), None)
+        if begun and self._undoes_itself(next(c for c in _calls_of(record) if c.id == waiting[0])):
+            declined.remove(begun.call_id)
         outcome = await self._in_scene(self._session._resume_saved(record, declined), declined)
         while outcome.pending is not None and outcome.waiting:
             if (decision := decisions.pop(outcome.waiting[0], None)) is not None:
@@ -244,7 +257,15 @@ class Conversation:
                 break
             record = await self._session._saved(turn_id) or record
             outcome = await self._in_scene(self._session._resume_saved(record, declined), declined)
+        if begun:  # the framework says only that it was rejected
+            done = begun.content if begun.call_id in declined else outcome.text_of(begun.call_id)
+            outcome.tell(f"{begun.name} had begun. No more of it will run, and it gave: {done}")
         return outcome
+
+    def _undoes_itself(self, call: Sent) -> bool:
+        """An atomic plan that meets a rejection makes no further write, and rolls back."""
+        tool = self.tool(call.name)
+        return bool(tool and container_of(tool) and readable(call.arguments).get("atomic"))
 
     def _as_ended(self, said: Said) -> tuple[list[Sent], bool]:
         calls = [Sent(id, name, as_text(arguments)) for id, name, arguments in said.calls]

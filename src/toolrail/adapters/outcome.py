@@ -34,7 +34,15 @@ class Outcome:
             self.waiting = waiting_among(told, self.pending.id)
         # A note rides on the last result, which a framework never asks for if it was declined.
         is_stranded = turn.notes and turn.results[-1].call_id in declined
-        self.note = f"Note from the system: {' '.join(turn.notes)}" if is_stranded else ""
+        self.note = ""
+        if is_stranded:
+            self.tell(" ".join(turn.notes))
+
+    def tell(self, news: str) -> None:
+        self.note = f"{self.note or 'Note from the system:'} {news}"
+
+    def text_of(self, id: str) -> str:
+        return str(self._answers[id][0])
 
     @property
     def names(self) -> dict[str, str]:

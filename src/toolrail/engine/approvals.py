@@ -1,6 +1,6 @@
 """Approvals as the people who decide them see them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from jiter import from_json
 
@@ -62,6 +62,16 @@ class ApprovalDesk:
     async def get(self, id: str) -> ApprovalRequest:
         record = await self._runtime.store.run(READING, False, approvals.get, id)
         return ApprovalRequest.of(record, self._runtime.clock.now())
+
+    async def for_caller(self, request: ApprovalRequest) -> ApprovalRequest:
+        """With its reference in place of each private value."""
+        record = await self._runtime.store.run(READING, False, approvals.get, request.id)
+        if record.shown is None:
+            return request
+        shown, edited = from_json(record.shown.encode()), request.edited_arguments
+        covered = {name: v for name, v in shown.items() if v != request.arguments.get(name)}
+        edited = edited and {name: covered.get(name, value) for name, value in edited.items()}
+        return replace(request, arguments=shown, edited_arguments=edited)
 
     async def decide(
         self, id: str, granted: bool, by: str, reason: str | None, arguments: object

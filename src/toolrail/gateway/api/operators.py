@@ -21,7 +21,8 @@ T = TypeVar("T")
 
 async def list_approvals(request: Request) -> Json:
     """List the calls that wait for a decision: your own, or everyone's if you are an operator."""
-    return {"approvals": [a for a in await request.engine.approvals() if _may_see(request, a)]}
+    own = [each for each in await request.engine.approvals() if _may_see(request, each)]
+    return {"approvals": [await _as_seen(request, each) for each in own]}
 
 
 async def get_approval(request: Request, id: str) -> ApprovalRequest:
@@ -29,7 +30,7 @@ async def get_approval(request: Request, id: str) -> ApprovalRequest:
     approval = await _found("approval", request.engine.approval(id))
     if not _may_see(request, approval):
         raise not_found("approval")
-    return approval
+    return await _as_seen(request, approval)
 
 
 async def approve(request: Request, id: str) -> ApprovalRequest:
@@ -107,6 +108,12 @@ async def keep(request: Request, id: str) -> TransactionLog:
     await get_transaction(request, id)
     deciding = request.engine.ledger.keep(id, by=request.caller.id)
     return await decided("keep", id, request.caller.id, deciding)
+
+
+async def _as_seen(request: Request, approval: ApprovalRequest) -> ApprovalRequest:
+    if OPERATOR in request.caller.scopes:
+        return approval
+    return await request.engine._approvals.for_caller(approval)
 
 
 def _may_see(request: Request, approval: ApprovalRequest) -> bool:

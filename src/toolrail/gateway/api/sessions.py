@@ -35,7 +35,7 @@ async def respond(request: Request, session: str) -> Json:
     response = _decoded(request)
     respond = partial(opened.respond, response, query.dialect, key, query.atomic)
     try:
-        return _view(await request.writing(session, respond, keyed=False))
+        return await _view(await request.writing(session, respond, keyed=False), request)
     except (ValueError, TypeError, RecursionError):
         await _check_readable(response, request)
         raise
@@ -43,7 +43,8 @@ async def respond(request: Request, session: str) -> Json:
 
 async def resume(request: Request, session: str) -> Json:
     """Go on with the turn that an approval or a crash interrupted."""
-    return _view(await request.writing(session, session_of(request, session).resume, keyed=True))
+    turn = await request.writing(session, session_of(request, session).resume, keyed=True)
+    return await _view(turn, request)
 
 
 def _decoded(request: Request) -> Any:
@@ -70,12 +71,12 @@ async def _check_readable(response: Any, request: Request) -> None:
         raise invalid(str(error)) from None
 
 
-def _view(turn: Turn) -> Json:
+async def _view(turn: Turn, request: Request) -> Json:
     return {
         "messages": turn.messages,
         "results": list(map(view, turn.results)),
         "text": turn.text,
-        "pending": turn.pending,
+        "pending": [await request.engine._approvals.for_caller(each) for each in turn.pending],
         "notes": turn.notes,
         "error": turn.error,
     }

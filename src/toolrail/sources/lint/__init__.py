@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from toolrail.engine.engine import Engine
+from toolrail.policies.shape import answers_for_itself
 from toolrail.sources.lint import parameters, providers, tools, twins
 from toolrail.sources.lint.report import SEVERITIES, Finding, Report
 from toolrail.sources.lint.text import estimate_tokens
@@ -24,8 +25,10 @@ def lint(*sources: Engine | Iterable[Callable[..., Any]]) -> Report:
     engines = [source if isinstance(source, Engine) else Engine(source) for source in sources]
     offers = offers_of(engines)
     places = {offer.tool.name: place for place, offer in enumerate(offers)}
+    built_in = {offer.tool.name for offer in offers if answers_for_itself(offer.tool)}
+    found = (finding for check in _CHECKS for finding in check(offers))
     findings = sorted(
-        (finding for check in _CHECKS for finding in check(offers)),
+        (f for f in found if f.severity == "error" or f.tool not in built_in),
         key=lambda f: (places.get(f.tool or "", len(offers)), SEVERITIES.index(f.severity)),
     )
     return Report(findings, {o.tool.name: estimate_tokens(o.declaration) for o in offers})
