@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from toolrail.core.clock import Clock
 from toolrail.observe.canary import decisions
-from toolrail.observe.canary.trial import Settings
+from toolrail.observe.canary.trial import Counts, Settings
 from toolrail.observe.tally import Key, Tally
 from toolrail.store.memory import MemoryStore
 
@@ -46,12 +46,13 @@ def calls_until_rollback(traffic: Traffic, seed: int, most: int) -> int | None:
     return None
 
 
-def _calls(version: Version, count: int, down: float, chance: random.Random) -> Tally:
+def _calls(version: Version, count: int, down: float, chance: random.Random) -> Counts:
+    """Each is the only call of its session and its answer."""
     tally, draw = Tally(), chance.random
     failed = sum(draw() < max(version.fails, down) for _ in range(count))
-    tally.count("failed", failed)
-    tally.count("citable", count - failed)
-    tally.count("cited", sum(draw() < version.cited for _ in range(count - failed)))
+    cited = sum(draw() < version.cited for _ in range(count - failed))
+    tally.counts = {"tried": count, "failed": failed, "citable": count - failed, "cited": cited}
+    tally.counts |= {"answers": count - failed, "citing_answers": cited}
     # Log-logistic, with a median of 200 ms and a 95th percentile of twice that.
     tally.time([0.2 * version.slowness * (1 / (1 - draw()) - 1) ** 0.25 for _ in range(count)])
-    return tally
+    return Counts(tally, tally)

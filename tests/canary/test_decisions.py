@@ -74,6 +74,57 @@ async def test_an_outage_of_both_versions_counts_against_neither(shop):
         assert (await release(engine)).state == "running"
 
 
+async def test_one_session_that_keeps_failing_rolls_back_nothing(shop):
+    async with Engine(shop.pair()) as engine:
+        await traffic(engine, 20)
+        session, (caller, _) = session_on(engine, "1.1.0"), await callers(engine)
+        for n in range(30):
+            shop.broken = {"1.1.0"}
+            await calls(session, n=n)
+            for _ in range(20):
+                await engine.call("price", {}, caller)
+            engine.observer.flush()
+        found = await release(engine)
+    assert (found.state, found.measures[0].canary) == ("running", pytest.approx(0.4))
+
+
+async def test_as_many_failures_in_several_sessions_do(shop):
+    shop.broken.add("1.1.0")
+    async with Engine(shop.pair()) as engine:
+        for n in range(60):
+            await calls(engine.session(str(n)))
+        engine.observer.flush()
+        assert (await release(engine)).state == "rolled_back"
+
+
+async def test_one_slow_session_rolls_back_nothing():
+    clock = FakeClock()
+
+    def taking(version, *policies):
+        async def price(n: int = 0) -> None:
+            await clock.sleep(5 if n < 0 else 0.1)
+
+        return tool(description=version, version=version, effect="read", policies=policies)(price)
+
+    async with Engine([taking("1"), taking("1.1", Canary(0.5, latency=1))], clock=clock) as engine:
+        session = session_on(engine, "1.1")
+        for _ in range(30):
+            await clock.run(calls(session, n=-1))
+        engine.observer.flush()
+        found = await release(engine)
+    assert (found.state, found.measures[1].holds) == ("running", False)
+
+
+async def test_one_answer_that_cites_none_of_many_results_rolls_back_nothing(shop):
+    async with Engine([shop.version("price", "1", Canary(1, citations=0.7))]) as engine:
+        session = engine.session()
+        await session.respond(said(*[("price", {"n": n}) for n in range(15)]))
+        await session.respond(said(text="None of them is what you want."))
+        engine.observer.flush()
+        found = await release(engine)
+    assert (found.state, found.measures[2].canary) == ("running", 0)
+
+
 async def test_bad_arguments_and_cache_hits_are_not_the_tools_doing(shop):
     async with Engine(shop.pair(Cache(60))) as engine:
         assert await traffic(engine, 30, {"n": "many"}) == {"invalid_arguments": 60}

@@ -1,11 +1,13 @@
 import math
+import random
 
 import pytest
 
 from tests.canary_simulation import Traffic, Version, calls_until_rollback
 from toolrail.observe.canary import evidence
 from toolrail.observe.canary.evidence import Sample
-from toolrail.observe.canary.trial import Settings, Trial
+from toolrail.observe.canary.spacing import Spacing
+from toolrail.observe.canary.trial import Counts, Settings, Trial
 from toolrail.observe.tally import Tally
 
 
@@ -47,11 +49,20 @@ def test_each_bet_is_fair_on_equal_versions_and_loses_on_a_better_one(ours, thei
         assert expected == pytest.approx(1) if ours == theirs else expected < 1
 
 
+def test_spacing_leaves_the_rate_of_independent_failures_as_it_is():
+    spacing, draw = Spacing(), random.Random(0).random
+    calls = [(n % 2000, draw() < 0.1) for n in range(60_000)]
+    tried = [failed for session, failed in calls if spacing.admits(session, failed)[0]]
+    assert sum(tried) / len(tried) == pytest.approx(0.1, abs=0.005)
+    assert len(calls) / 2 < len(tried) < len(calls) * 0.6
+
+
 def tally(calls, failed):
     counted = Tally()
     counted.time([0.1] * calls)
     counted.count("failed", failed)
-    return counted
+    counted.count("tried", calls)
+    return Counts(counted, counted)
 
 
 def test_a_version_that_breaks_after_long_good_work_is_soon_rolled_back():

@@ -4,8 +4,8 @@ import pytest
 
 from tests.canary.support import callers, calls, offered, session_on
 from tests.support import code, codes, said
-from toolrail import Agent, Caller, DefinitionError, Engine, run_code, run_plan, tool
-from toolrail.policies import Approval, Cache, Canary
+from toolrail import Agent, Caller, DefinitionError, Engine, ToolError, run_code, run_plan, tool
+from toolrail.policies import Approval, Cache, Canary, Once, Undo
 from toolrail.routing import Routing
 from toolrail.testing import ScriptedModel, ScriptedTurn
 
@@ -149,6 +149,29 @@ async def test_a_write_that_is_handed_in_again_is_not_run_by_the_other_version(
             offered(engine.session(session.id))
         assert [(each.replayed, each.value) for each in results] == [(True, first)] * 5
         assert shop.ran == [first, first]
+
+
+async def test_a_once_key_holds_across_versions(shop, sqlite_url):
+    async with Engine(shop.pair(Once("{n}"), effect="write"), sqlite_url) as engine:
+        found = [await calls(session_on(engine, each), n=1) for each in ("1.1.0", "1.0.0")]
+    assert (found, shop.ran) == (["1.1.0", "duplicate"], ["1.1.0"])
+
+
+async def test_a_write_is_undone_by_its_own_version_though_that_is_rolled_back(shop):
+    undone = []
+
+    def booking(version, *policies):
+        undo = Undo(lambda args, value: undone.append(version))
+        return shop.version("price", version, undo, *policies, effect="write")
+
+    @tool(effect="write", policies=[Undo(lambda args, value: None)])
+    async def pay() -> None:
+        await engine.canaries.roll_back("price", by="ops")
+        raise ToolError("No.")
+
+    async with Engine([pay, booking("1.0.0"), booking("1.1.0", Canary(0.5))]) as engine:
+        await session_on(engine, "1.1.0").respond(said(("price", {}), ("pay", {})), atomic=True)
+    assert undone == ["1.1.0"]
 
 
 async def test_a_key_still_gives_the_result_of_a_new_tool_that_is_rolled_back(shop):

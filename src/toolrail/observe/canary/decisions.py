@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import Self
 
 from toolrail.core.errors import OperatorError
-from toolrail.observe.canary.trial import Measure, Settings, Trial
-from toolrail.observe.tally import Key, Tally
+from toolrail.observe.canary.trial import Counts, Measure, Settings, Trial
+from toolrail.observe.tally import Key
 from toolrail.store.base import Transaction
 from toolrail.store.records import CanaryRecord, CanaryState
 
@@ -68,7 +68,7 @@ def advance(
     key: Key,
     settings: Settings,
     is_news: bool,
-    counts: tuple[Tally, Tally],
+    counts: tuple[Counts, Counts],
     now: float,
 ) -> CanaryState:
     """Add the canary's and the stable version's latest calls, and decide if it is time.
@@ -85,7 +85,7 @@ def advance(
     if changed:
         trial = trial if trial.settings.question == settings.question else Trial(settings)
         trial.settings = settings
-    if any(tally.counts for tally in counts) and trial.settings.stable == settings.stable:
+    if any(each.every.counts for each in counts) and trial.settings.stable == settings.stable:
         trial.add(*counts, now)
         changed = True
     record = record or CanaryRecord(id, id, now, None, LISTED, key.tool, str(key.version), {})

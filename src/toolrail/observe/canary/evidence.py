@@ -12,8 +12,11 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-ODDS = (2.0, 4.0, 10.0, 40.0)
-"""How many times worse the odds may be. A version below about 1.4 makes all these bets lose."""
+ODDS = {2.0: 0.1, 7.0: 0.8, 40.0: 0.1}
+"""How many times worse the odds may be, and each bet's part of the stake. A version below about 1.4
+makes them all lose."""
+FIRST = 0.8
+"""The part of the stake that is laid at once, as most bad versions are bad from the start."""
 NEGLIGIBLE = 40.0
 """A term whose logarithm is this far below the largest does not change a sum."""
 
@@ -46,14 +49,16 @@ def staked(wealth: Sequence[float], returns: Sequence[float], block: int) -> lis
     The stake is laid in parts that add up to one, a part on each block. A version that breaks
     after days of good work then need not first win back all that those days have lost.
     """
-    part = -math.log(block * (block + 1))
+    part = math.log(FIRST if block == 1 else (1 - FIRST) / (block * (block - 1)))
     before = [_log_sum((each, part)) for each in wealth] or [part] * len(ODDS)
     return [held + won for held, won in zip(before, returns, strict=True)]
 
 
 def strength(wealth: Sequence[float]) -> float:
     """The logarithm of the e-value."""
-    return _log_sum(wealth) - math.log(len(wealth)) if wealth else -math.inf
+    if not wealth:
+        return -math.inf
+    return _log_sum(held + math.log(part) for held, part in zip(wealth, ODDS.values(), strict=True))
 
 
 def _log_ways(ours: int, theirs: int, bad: int, odds: float) -> float:

@@ -62,6 +62,20 @@ class Measure:
 
 
 @dataclass(slots=True)
+class Counts:
+    """What one version has done in a stretch of time."""
+
+    every: Tally = field(default_factory=Tally)
+    """For the measures: "failed", "citable", "cited" and the times."""
+    tested: Tally = field(default_factory=Tally)
+    """What may pass for independent: "tried", "failed", "answers", "citing_answers", and times."""
+
+    def add(self, other: "Counts") -> None:
+        self.every.add(other.every)
+        self.tested.add(other.tested)
+
+
+@dataclass(slots=True)
 class _Test:
     block: list[int] = field(default_factory=lambda: [0, 0, 0, 0])
     """Calls and bad calls since the last block: the canary's, then the stable version's."""
@@ -82,8 +96,6 @@ class _Test:
 
 
 class Trial:
-    """Its tallies hold "count", "failed", "citable", "cited" and the times."""
-
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.canary, self.stable = Tally(), Tally()
@@ -111,16 +123,17 @@ class Trial:
             "slow": self._slow,
         }
 
-    def add(self, canary: Tally, stable: Tally, now: float) -> None:
+    def add(self, canary: Counts, stable: Counts, now: float) -> None:
         """Take the calls that both versions have had over one stretch of time."""
-        if self.began_at is None and canary["count"]:
+        if self.began_at is None and canary.every["count"]:
             self.began_at = now
-        self.canary.add(canary)
-        self.stable.add(stable)
-        self._add_rate("success", *(Sample(t["count"], t["failed"]) for t in (canary, stable)))
-        uncited = (Sample(t["citable"], t["citable"] - t["cited"]) for t in (canary, stable))
+        self.canary.add(canary.every)
+        self.stable.add(stable.every)
+        tested = canary.tested, stable.tested
+        self._add_rate("success", *(Sample(t["tried"], t["failed"]) for t in tested))
+        uncited = (Sample(t["answers"], t["answers"] - t["citing_answers"]) for t in tested)
         self._add_rate("citations", *uncited)
-        self._add_times(canary, stable)
+        self._add_times(*tested)
 
     def clearly_worse(self) -> Name | None:
         """Each measure has its part of the false alarms, so the bound holds for all together."""

@@ -13,10 +13,11 @@ from toolrail.core.errors import StoreError
 from toolrail.core.faults import log
 from toolrail.core.result import Result
 from toolrail.observe.canary import decisions
-from toolrail.observe.canary.trial import Settings
+from toolrail.observe.canary.spacing import Spacing
+from toolrail.observe.canary.trial import Counts, Settings
 from toolrail.observe.details import blame
 from toolrail.observe.observer import Batch, Observer
-from toolrail.observe.tally import Key, Tally
+from toolrail.observe.tally import Key
 from toolrail.observe.worker import Worker
 from toolrail.store.base import READING, Store, Transaction
 from toolrail.store.records import CanaryState
@@ -49,9 +50,11 @@ class Watch:
         self.is_on = False
         self._lock, self._stepping = threading.Lock(), threading.Lock()
         self._asked = threading.Event()
-        self._counts: defaultdict[Key, Tally] = defaultdict(Tally)
-        self._times: defaultdict[Key, list[float]] = defaultdict(list)
-        self._unsent: dict[Key, tuple[Tally, Tally]] = {}
+        self._counts: defaultdict[Key, Counts] = defaultdict(Counts)
+        self._times: defaultdict[Key, list[tuple[float, bool]]] = defaultdict(list)
+        """Seconds, and whether they count in the test."""
+        self._spacing = Spacing()
+        self._unsent: dict[Key, tuple[Counts, Counts]] = {}
         self._worker = Worker("toolrail-canary", POLL_SECONDS, self._poll, self._goes_on)
 
     def start(self, observer: Observer, trials: Callable[[], dict[Key, Settings]]) -> None:
@@ -78,9 +81,11 @@ class Watch:
     def take(self, batch: Batch) -> None:
         with self._lock:
             for key in cast(Observer, self._observer).witnesses.keys() & batch.tallies.keys():
-                if citable := batch.tallies[key]["citable"]:
-                    self._counts[key].count("citable", citable)
-                    self._counts[key].count("cited", batch.tallies[key]["cited"])
+                if (tally := batch.tallies[key])["citable"]:
+                    for name in ("citable", "cited"):
+                        self._counts[key].every.count(name, tally[name])
+                    for name in ("answers", "citing_answers"):
+                        self._counts[key].tested.count(name, tally[name])
 
     def flush(self) -> None:
         if self._stepping.acquire(timeout=FLUSH_SECONDS):
@@ -111,13 +116,19 @@ class Watch:
         error = result.error
         if not (call.starts or is_shut_out) or (error and blame(error.code) != "backend"):
             return
+        failed = bool(error or result.degraded)  # a fallback's answer is no success of the tool's
         with self._lock:
-            tally, times = self._counts[key], self._times[key]
-            if error or result.degraded:  # a fallback's answer is no success of the tool's
-                tally.count("failed")
-            times.append(now - call.starts[0] if call.starts else 0.0)
+            counts, times = self._counts[key], self._times[key]
+            is_tried = is_timed = True
+            if call.origin.session_id is not None:  # a caller may stand for any number of users
+                is_tried, is_timed = self._spacing.admits((key, call.origin.conversation), failed)
+            counts.tested.count("tried", is_tried)
+            if failed:
+                counts.every.count("failed")
+                counts.tested.count("failed", is_tried)
+            times.append((now - call.starts[0] if call.starts else 0.0, is_timed))
             if len(times) >= TIMES_HELD:
-                tally.time(self._times.pop(key))
+                _add_times(counts, self._times.pop(key))
 
     def _goes_on(self) -> bool:
         return self.is_on and self._trials() is not None
@@ -149,11 +160,11 @@ class Watch:
 
     def _collect(self, trials: dict[Key, Settings]) -> None:
         with self._lock:
-            counts, self._counts = self._counts, defaultdict(Tally)
+            counts, self._counts = self._counts, defaultdict(Counts)
             times, self._times = self._times, defaultdict(list)
-        for key, seconds in times.items():
-            counts[key].time(seconds)
-        self._unsent = {key: self._unsent.get(key) or (Tally(), Tally()) for key in trials}
+        for key, held in times.items():
+            _add_times(counts[key], held)
+        self._unsent = {key: self._unsent.get(key) or (Counts(), Counts()) for key in trials}
         for key, (canary, stable) in self._unsent.items():
             canary.add(counts[key])
             stable.add(counts[Key(key.tool, trials[key].stable)])
@@ -166,7 +177,7 @@ class Watch:
         def advance(tx: Transaction) -> CanaryState:
             state = decisions.advance(tx, key, settings, is_news, counts, self._clock.now())
             # Now, since a commit that fails may stand: calls are better lost than counted twice.
-            self._unsent[key] = (Tally(), Tally())
+            self._unsent[key] = (Counts(), Counts())
             return state
 
         state = self._run(decisions.id_of(key), advance)
@@ -184,6 +195,11 @@ class Watch:
         running = [key for key in trials if self.states.get(key, "running") == "running"]
         stable = [Key(key.tool, trials[key].stable) for key in running if trials[key].stable]
         cast(Observer, self._observer).witnesses = dict.fromkeys(running + stable, self._see)
+
+
+def _add_times(counts: Counts, times: list[tuple[float, bool]]) -> None:
+    counts.every.time([seconds for seconds, _ in times])
+    counts.tested.time([seconds for seconds, is_tested in times if is_tested])
 
 
 _watches: WeakSet[Watch] = WeakSet()
