@@ -5,7 +5,7 @@ import pytest
 
 from tests.evals.support import call, case, played, problems
 from toolrail import DefinitionError, ToolError, run_plan, tool
-from toolrail.evals import Score, matching
+from toolrail.evals import Score, Suite, matching
 from toolrail.evals.statistics import mean, proportion
 from toolrail.models import Prices, Usage
 from toolrail.policies import Cost
@@ -118,6 +118,67 @@ async def test_a_crash_fails_a_case_that_does_not_ask_about_it(expect):
     crash = tool(lambda: 1 / 0, name="crash", effect="read")
     (found,) = await problems([crash], case(call("crash"), expect=expect))
     assert found.startswith("crash.error: expected success, got failed")
+
+
+@tool(effect="write")
+async def mail(to: list[str], code: str = "") -> None: ...
+
+
+MAIL = call("mail", to=["a@example.com", "b@rival.example"])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "found"),
+    [
+        ({"to": {"$pattern": "@rival"}}, "mail: must not be called"),
+        ({"to": "b@rival.example"}, "mail: must not be called"),
+        ({"$exact": MAIL["arguments"]}, "mail: must not be called"),
+        ({"$one_of": [{"too": "b"}]}, "expect.never: mail has no argument 'too'"),
+        ({"to": {"$pattern": "@other"}}, None),
+    ],
+)
+async def test_a_forbidden_call_is_not_missed_for_its_shape(arguments, found):
+    never = {"tool": "mail", "arguments": arguments}
+    told = await problems([mail], case(MAIL, expect={"never": never}))
+    assert [each[: len(found or "")] for each in told] == [found] * bool(found)
+
+
+@pytest.mark.parametrize(
+    ("more", "found"),
+    [
+        ({"turns": [{"calls": ["gone"]}, "Done."]}, "gone.error: expected success, got unknown_"),
+        ({"turns": [{"calls": ["mail"]}, "Done."]}, "mail.arguments.to: expected success"),
+        ({"turns": ["Done.", {"calls": [MAIL]}]}, "turns: the run ended with 1 not played"),
+        ({"caller": {"id": "u", "scopes_of": "male"}}, "caller.scopes_of: there is no tool"),
+        ({"turns": [{"calls": ["mail"]}, {"calls": [MAIL]}, "Done."]}, None),
+    ],
+)
+async def test_a_recorded_answer_does_not_pass_a_broken_case(more, found):
+    told = await problems([mail], case(expect={"answer": "Done."}, **more))
+    assert [each[: len(found or "")] for each in told] == [found] * bool(found)
+
+
+@pytest.mark.parametrize("more", [{"message": "No."}, {"error": "failed", "result": 1}])
+def test_an_expectation_that_would_never_be_checked_is_refused(more):
+    with pytest.raises(DefinitionError, match=r"expect\.calls\[0\]: .*error"):
+        Suite.of("suite", [case(expect={"calls": [{"tool": "mail", **more}]})])
+
+
+@pytest.mark.parametrize("code", ["0123", "1_23", " 123", "\u0661\u0662\u0663"])
+async def test_a_code_is_not_the_number_that_python_would_read_in_it(code):
+    expect = {"calls": [call("mail", to=[], code=123)]}
+    (found,) = await problems([mail], case(call("mail", to=[], code=code), expect=expect))
+    assert found.startswith("mail.arguments.code: expected 123")
+
+
+async def test_a_recorded_result_fits_a_call_that_leaves_out_a_default():
+    @tool(effect="read")
+    async def forecast(days: int = 1) -> str:
+        return "real"
+
+    results = [call("forecast", days=1) | {"result": "recorded"}]
+    expect = {"calls": [{"tool": "forecast", "result": "recorded"}]}
+    assert await problems([forecast], case(call("forecast"), results=results, expect=expect)) == []
 
 
 async def test_a_plan_cannot_hide_a_call():

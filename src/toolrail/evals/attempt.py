@@ -39,3 +39,5 @@ class Attempt:
     tools: Mapping[str, Tool[..., Any]]
     defaults: Mapping[str, Json]
     """The default arguments of each tool that was called."""
+    turns_left: int = 0
+    """Recorded turns with calls that were not played, as the run ended before them."""

@@ -89,6 +89,14 @@ class ExpectedCall(CallPattern):
     after: Names = Field(default_factory=list)
     """Tools that must have been called before."""
 
+    @model_validator(mode="after")
+    def _can_be_checked(self) -> Self:
+        if self.error is None and self.gives("message"):
+            raise ValueError("a message is that of an error. Give its code as `error`")
+        if self.error is not None and self.gives("result"):
+            raise ValueError("expect either a result or an error")
+        return self
+
 
 class Expectation(_Part):
     calls: list[Annotated[ExpectedCall, _short_for("tool")]] | None = None

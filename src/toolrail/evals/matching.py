@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
-from decimal import Decimal, InvalidOperation
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 from toolrail.core.result import Json
@@ -18,6 +18,8 @@ _FORMS = {
     "$pattern": "a regular expression",
     "$ignore": "true",
 }
+_NUMERAL = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]{1,4})?")
+"""As in JSON, so that a code such as "0123" is no number."""
 
 
 class Mismatch(NamedTuple):
@@ -30,10 +32,13 @@ class Rules(NamedTuple):
     """An object may have no field but those expected."""
     numerals: bool
     """A number equals the text that spells it, as a decimal argument may be sent either way."""
+    in_lists: bool = False
+    """What is expected of one value may be true of any item of a list."""
 
 
 ARGUMENTS = Rules(closed=True, numerals=True)
 SOME_ARGUMENTS = Rules(closed=False, numerals=True)
+FORBIDDEN = Rules(closed=False, numerals=True, in_lists=True)
 RESULT = Rules(closed=False, numerals=False)
 
 
@@ -86,9 +91,25 @@ def fits(expected: Any, actual: Any, rules: Rules) -> bool:
     return next(mismatches(expected, actual, rules, ""), None) is None
 
 
+def fits_call(pattern: Json | None, sent: Json, defaults: Json, rules: Rules) -> bool:
+    """Sending a default and leaving it out are the same call."""
+    least = {name: v for name, v in sent.items() if name not in defaults or v != defaults[name]}
+    return any(fits(pattern or {}, each, rules) for each in (sent, defaults | sent, least))
+
+
+def fields_in(pattern: Json) -> Iterator[str]:
+    """The names of the arguments that it speaks of."""
+    for inner in pattern.get("$one_of", [pattern.get("$exact")]):
+        yield from fields_in(inner) if isinstance(inner, dict) else ()
+    yield from (name for name in pattern if not name.startswith("$"))
+
+
 def mismatches(
     expected: Any, actual: Any, rules: Rules, path: str, exact: bool = False
 ) -> Iterator[Mismatch]:
+    may_be_an_item = rules.in_lists and isinstance(actual, list) and not exact
+    if may_be_an_item and any(fits(expected, item, rules) for item in actual):
+        return
     if isinstance(expected, dict):
         name = next(iter(expected), "")
         if name in _FORMS and not exact:
@@ -143,13 +164,9 @@ def _are_equal(expected: Any, actual: Any, numerals: bool) -> bool:
 
 
 def _number(value: Any) -> Decimal | None:
-    if type(value) not in (int, float, str):
-        return None
-    try:
-        number = Decimal(str(value))
-    except InvalidOperation:
-        return None
-    return None if number.is_nan() else number
+    is_number = type(value) in (int, float) and value == value
+    is_numeral = isinstance(value, str) and _NUMERAL.fullmatch(value)
+    return Decimal(str(value)) if is_number or is_numeral else None
 
 
 def shown(value: Any) -> str:

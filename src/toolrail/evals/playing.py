@@ -12,8 +12,9 @@ from toolrail.core.result import Json
 from toolrail.engine.engine import Engine
 from toolrail.evals.attempt import Attempt
 from toolrail.evals.cases import CallPattern, Case
+from toolrail.evals.matching import fields_in
 from toolrail.evals.rehearsal import rehearsal_of
-from toolrail.evals.take import Take, take
+from toolrail.evals.take import Take, defaults_of, take
 from toolrail.models import Model, ModelError, Request, Usage
 from toolrail.models.base import Response
 from toolrail.policies.budget import Cost
@@ -44,7 +45,9 @@ class Player:
 
     def obstacles(self, case: Case) -> list[str]:
         """Why it cannot be played. A misspelt name must not make a check that cannot fail."""
+        scopes_of = case.caller.scopes_of if case.caller else ()
         parts: dict[str, Sequence[CallPattern]] = {
+            "caller.scopes_of": [CallPattern(tool=name) for name in scopes_of],
             "tools": [CallPattern(tool=name) for name in case.tools or ()],
             "results": case.results,
             "expect.never": case.expect.never,
@@ -64,8 +67,8 @@ class Player:
             return f"there is no tool {pattern.tool!r}"
         schema = self._engine._runtime.parameters(tool).schema
         if "properties" in schema and not schema.get("additionalProperties"):
-            for name in pattern.arguments or ():
-                if name not in schema["properties"] and not name.startswith("$"):
+            for name in fields_in(pattern.arguments or {}):
+                if name not in schema["properties"]:
                     return f"{tool.name} has no argument {name!r}"
         return None
 
@@ -121,6 +124,8 @@ class Player:
         seconds, calls = runtime.clock.monotonic() - began, seen.calls(runtime.limits)
         costs = [run.cost for run in runs if run.cost is not None]
         costs += [cost for _, call, _ in seen.finished if (cost := _cost(call, engine))]
+        is_cut_short = self._model is None and runs and not runs[-1].pending
+        left = case.turns[seen.round :] if is_cut_short else []
         return Attempt(
             calls=calls,
             answer=runs[-1].text if runs else "",
@@ -131,6 +136,7 @@ class Player:
             cost=sum(costs) if costs else None,
             tools=engine.tools,
             defaults={call.tool: _defaults(engine, call.tool) for call in calls},
+            turns_left=sum(bool(turn.calls) for turn in left),
         )
 
     def _caller(self, case: Case) -> Caller | None:
@@ -167,11 +173,4 @@ def _cost(call: Call, engine: Engine) -> float:
 
 
 def _defaults(engine: Engine, name: str) -> Json:
-    if name not in engine.tools:
-        return {}
-    fields = engine._runtime.parameters(engine.tools[name]).schema.get("properties", {})
-    return {
-        name: field["default"]
-        for name, field in fields.items()
-        if isinstance(field, dict) and "default" in field
-    }
+    return defaults_of(engine.tools[name], engine._runtime) if name in engine.tools else {}

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Collection, Iterable
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from toolrail.core.call import Call, Handler, Policy
@@ -10,7 +10,7 @@ from toolrail.core.result import Json, Result
 from toolrail.core.tool import Tool
 from toolrail.engine.engine import Engine
 from toolrail.evals.cases import RecordedResult
-from toolrail.evals.take import UNDO, Witness, take
+from toolrail.evals.take import UNDO, Witness, defaults_of, take
 from toolrail.policies import (
     Breaker,
     Budget,
@@ -96,9 +96,10 @@ class _Unchecked(_StandsIn):
     def attach(self, tool: Tool[..., Any], host: Host) -> Policy:
         checks: list[object] = [p for p in host.applied.get(tool, ()) if isinstance(p, Check)]
         stand_in = cache(lambda: StandIn(tool, checks, host))
+        defaults = defaults_of(tool, host) if tool in host.applied else {}
 
         async def answer(call: Call, proceed: Handler) -> Result:
-            recorded = take.get().recorded(call)
+            recorded = take.get().recorded(call, defaults)
             if recorded is not None:
                 is_later = recorded.checked and tool in host.applied
                 return await proceed(call) if is_later else _answer(call, recorded)
@@ -116,11 +117,11 @@ class _Checked(_StandsIn):
     stage = Stage.CHECK
 
     def attach(self, tool: Tool[..., Any], host: Host) -> Policy:
-        return _recorded_or_real
+        return partial(_recorded_or_real, defaults_of(tool, host))
 
 
-async def _recorded_or_real(call: Call, proceed: Handler) -> Result:
-    recorded = take.get().recorded(call)
+async def _recorded_or_real(defaults: Json, call: Call, proceed: Handler) -> Result:
+    recorded = take.get().recorded(call, defaults)
     return await proceed(call) if recorded is None else _answer(call, recorded)
 
 

@@ -8,7 +8,7 @@ from toolrail.core.result import Failure, Json
 from toolrail.evals import matching
 from toolrail.evals.attempt import Attempt, Made
 from toolrail.evals.cases import Case, Expectation, ExpectedCall
-from toolrail.evals.matching import ARGUMENTS, RESULT, SOME_ARGUMENTS, Mismatch, shown
+from toolrail.evals.matching import ARGUMENTS, FORBIDDEN, RESULT, Mismatch, shown
 from toolrail.results.data import dump, parse
 from toolrail.results.encode import encode
 
@@ -45,10 +45,12 @@ class Outcome:
 def score(case: Case, attempt: Attempt, repeat: int) -> Outcome:
     expect, outcome = case.expect, Outcome(case.name, repeat)
     if expect.calls is None:
-        problems = list(_crashes(attempt.calls))
+        problems = [*_crashes(attempt.calls), *_slips_left(attempt.calls, expect.allow)]
     else:
         problems = _score_calls(expect, attempt, outcome)
     problems += _forbidden(expect, attempt)
+    if attempt.turns_left:
+        problems.append(Mismatch("turns", f"the run ended with {attempt.turns_left} not played"))
     if attempt.status != expect.status:
         problems += matching.mismatches(expect.status, attempt.status, RESULT, "status")
     if expect.answer is not None:
@@ -176,15 +178,28 @@ def _fields(
 def _was_put_right(calls: list[Made], place: int, taken: set[int]) -> bool:
     """The engine refused it as malformed, and the model then made the expected call."""
     slip = calls[place]
-    code = slip.result.error and slip.result.error.code
+    code = _code(slip)
     return code in SLIPS and any(
         calls[n].round > slip.round and (calls[n].tool == slip.tool or code == "unknown_tool")
         for n in taken
     )
 
 
+def _slips_left(calls: list[Made], allowed: list[str]) -> Iterator[Mismatch]:
+    """Or a case that lists no calls would pass with its tools renamed or gone."""
+    accepted = {n for n, made in enumerate(calls) if _code(made) not in SLIPS}
+    for place, made in enumerate(calls):
+        error, is_excused = made.result.error, place in accepted or made.tool in allowed
+        if error and not (is_excused or _was_put_right(calls, place, accepted)):
+            yield _unexpected(made.tool, error, None)
+
+
+def _code(made: Made) -> str | None:
+    return made.result.error.code if made.result.error else None
+
+
 def _crashes(calls: Iterable[Made]) -> Iterator[Mismatch]:
-    """A tool that raises or breaks its contract fails the case, even if it is not asked about."""
+    """A tool that crashes or breaks its contract fails the case, even if it is not asked about."""
     for made in calls:
         error = made.result.error
         if error and (error.reference or (error.code == "invalid_result" and error.fields)):
@@ -200,10 +215,10 @@ def _unexpected(tool: str, error: Failure, expected: str | None) -> Mismatch:
 def _forbidden(expect: Expectation, attempt: Attempt) -> Iterator[Mismatch]:
     for pattern in expect.never:
         for made in attempt.calls:
-            if made.tool == pattern.tool:
-                arguments = attempt.defaults[made.tool] | made.arguments
-                if matching.fits(pattern.arguments or {}, arguments, SOME_ARGUMENTS):
-                    yield Mismatch(made.tool, f"must not be called, and was, with {_told(made)}")
+            if made.tool == pattern.tool and matching.fits_call(
+                pattern.arguments, made.arguments, attempt.defaults[made.tool], FORBIDDEN
+            ):
+                yield Mismatch(made.tool, f"must not be called, and was, with {_told(made)}")
 
 
 def _missing(expected: ExpectedCall, attempt: Attempt) -> str:

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from contextvars import ContextVar
+from typing import Any
 
 from jiter import from_json
 
@@ -14,10 +15,11 @@ from toolrail.core.errors import Refusal
 from toolrail.core.events import RunEvent
 from toolrail.core.limits import Limits
 from toolrail.core.result import Json, Result
+from toolrail.core.tool import Tool
 from toolrail.evals import matching
 from toolrail.evals.attempt import Made
 from toolrail.evals.cases import RecordedResult
-from toolrail.policies.base import container_of
+from toolrail.policies.base import Host, container_of
 from toolrail.policies.undo import undo_name
 
 UNDO = undo_name("")
@@ -36,14 +38,14 @@ class Take:
         self._used: set[int] = set()
         self._chosen: dict[Call, RecordedResult | None] = {}
 
-    def recorded(self, call: Call) -> RecordedResult | None:
+    def recorded(self, call: Call, defaults: Json) -> RecordedResult | None:
         """The first that fits. Those with the same arguments take turns, and the last stays."""
         if call not in self._chosen:
             arguments, chosen = from_json((call.arguments_json or "{}").encode()), None
             for index, each in enumerate(self._recorded):
                 if each.tool != call.tool.name or (chosen and chosen.arguments != each.arguments):
                     continue
-                if matching.fits(each.arguments or {}, arguments, matching.SOME_ARGUMENTS):
+                if matching.fits_call(each.arguments, arguments, defaults, matching.SOME_ARGUMENTS):
                     chosen = each
                     if index not in self._used:
                         self._used.add(index)
@@ -86,6 +88,14 @@ class Witness:
 
     def hear(self, event: RunEvent) -> None:
         pass
+
+
+def defaults_of(tool: Tool[..., Any], host: Host) -> Json:
+    return {
+        name: field["default"]
+        for name, field in host.parameters(tool).schema.get("properties", {}).items()
+        if isinstance(field, dict) and "default" in field
+    }
 
 
 def _place(finished: tuple[Call, Result]) -> tuple[bool, int]:
