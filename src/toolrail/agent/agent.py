@@ -116,7 +116,7 @@ class Agent:
     def _loop(
         self, session: Session | str | None, on_delta: "Callable[[Delta], object] | None"
     ) -> Loop:
-        return Loop(self, self._session(session), on_delta)
+        return Loop(self, self._session(session), session is None, on_delta)
 
     def _session(self, given: Session | str | None) -> Session:
         if not isinstance(given, Session):

@@ -67,6 +67,12 @@ class Conversation:
         self._put_off: Progress | None = None
 
     @classmethod
+    def new(cls, session: Session, dialect: Dialect) -> Self:
+        new = cls(session, Window(layout_of(dialect), Shrinker(session), ()), 0, None)
+        new._may_put_off = not (session._runtime.store.shared or session._origin.dry_run)
+        return new
+
+    @classmethod
     async def open(cls, session: Session, dialect: Dialect) -> Self:
         name, layout = session._origin.conversation, layout_of(dialect)
         runtime = session._runtime

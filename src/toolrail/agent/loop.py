@@ -51,8 +51,14 @@ class Loop:
     _trace: Run
 
     def __init__(
-        self, agent: "Agent", session: Session, on_delta: "Callable[[Delta], object] | None"
+        self,
+        agent: "Agent",
+        session: Session,
+        is_new: bool,
+        on_delta: "Callable[[Delta], object] | None",
     ) -> None:
+        """`is_new`: the session was made for this run, so the store holds nothing of it."""
+        self._is_new = is_new
         self._agent = agent
         self._callers_session = session
         self._on_delta = on_delta
@@ -61,13 +67,17 @@ class Loop:
         self._restarts = 0
         self._is_saved = False
         """The turn that the model is being asked for is on record."""
-        self._state, self._entries_saved = "", -1
+        self._state, self._entries_saved = "", session._runtime.entries_saved if is_new else -1
 
     async def run(self, prompt: str | None) -> RunResult:
         """With no prompt, or that of the unfinished run, it goes on with the latest run."""
         agent, session = self._agent, self._callers_session
         self._began = self._clock.monotonic()
-        conversation = self._conversation = await Conversation.open(session, agent.model.dialect)
+        if self._is_new:
+            conversation = Conversation.new(session, agent.model.dialect)
+        else:
+            conversation = await Conversation.open(session, agent.model.dialect)
+        self._conversation = conversation
         self._session = _OwnSession(session, conversation)
         self._requests = Requests(agent, conversation.window)
         earlier = conversation.earlier

@@ -107,7 +107,8 @@ class Reader(ABC):
         if self.calls:
             self.calls[-1].settle(self._ended_normally)
         for call in self.calls[:-1]:
-            call.settle(ended_normally=True)
+            if type(call) is not ModelCall:  # which is settled as it is
+                call.settle(ended_normally=True)
 
     def close(self, broken: bool = False) -> None:
         """Settle every call. `broken` means that the stream raised instead of ending."""
