@@ -68,7 +68,7 @@ class TemporalRunner:
         self._queue = address.queue_of(tool, host)
         self._link = host.shared(Link, lambda: Link(address))
         self._reports = context_name is not None
-        self._has_secrets = any(getattr(p, "marks_secrets", False) for p in host.applied[tool])
+        self._has_secrets = host.holds_secrets(tool)
         self._may_be_edited = any(not hasattr(p, "stage") for p in host.applied[tool])
         self._life = tool.timeout + (host.limits.write_grace if tool.writes else 0)
         self._prepared: dict[Call, tuple[Client, Envelope]] = {}
