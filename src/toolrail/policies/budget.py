@@ -119,6 +119,9 @@ async def unaffordable(
     """Refuses `call` if running each tool so many times would pass a budget. Reserves nothing."""
     totals: Counter[Book] = Counter()
     for tool, count in counts.items():
+        stages = {getattr(policy, "stage", None) for policy in host.applied[tool]}
+        if stages & {Stage.CACHE, Stage.MERGE} and not tool.writes:
+            continue  # it may be answered without running
         meter = _meter(tool, host)
         for book, account in (await meter.balances(call) if meter.price else {}).items():
             totals[book] += meter.price * count
