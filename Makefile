@@ -21,6 +21,7 @@ $(MODEL_DIR)/granite-350m-q8.gguf:
 
 eval: $(VENV)/ready
 	$(BIN)/toolrail eval examples/support_desk/suite.yaml --tools examples/support_desk/staging.py
+	$(BIN)/toolrail eval examples/research/suite.yaml --tools examples/research/tools.py
 
 gauntlet: $(VENV)/ready
 	$(BIN)/python -m benchmarks.gauntlet
