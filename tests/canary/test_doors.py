@@ -6,8 +6,9 @@ import sys
 
 from click.testing import CliRunner
 
-from tests.canary.support import offered, release, traffic
-from tests.gateway.dashboard.site import Site, text_of
+from tests.canary.support import callers, offered, release, traffic
+from tests.gateway.dashboard.site import MARKUP, Site, text_of
+from tests.gateway.mcp.support import result_of, tools_of
 from tests.gateway.support import operator_key, serving
 from toolrail import Engine, load
 from toolrail.adapters.conversation import Door
@@ -89,6 +90,23 @@ async def test_the_dashboard_shows_and_decides(shop, sqlite_url):
         )
         assert f"Decided by {(await release(engine)).decided_by}" in text_of(response)
         assert (await release(engine)).state == "rolled_back"
+        await engine.canaries.promote("price", by=MARKUP, reason=MARKUP)
+        response = await site.get("canaries")
+        assert (text_of(response).count(MARKUP), "<script>alert" in response.text) == (2, False)
+
+
+async def test_over_mcp_a_caller_gets_what_it_is_listed_until_a_rollback(shop):
+    async def found(caller):
+        listed = (await tools_of(engine, caller))["price"]["description"]
+        await result_of(engine, "price", caller=caller)
+        return listed.split()[-1], shop.ran[-1]
+
+    async with Engine(shop.pair()) as engine:
+        stable, chosen = await callers(engine)
+        assert [await found(stable), await found(chosen)] == [("1.0.0",) * 2, ("1.1.0",) * 2]
+        engine.observer.flush()
+        assert (await engine.canaries.roll_back("price", by="ops")).calls == 1
+        assert await found(chosen) == ("1.0.0",) * 2
 
 
 async def test_a_framework_is_told_of_a_new_tool_and_offers_it_by_session(shop):

@@ -4,6 +4,7 @@ import json
 import pytest
 from click.testing import CliRunner
 
+from tests.evals import support as suites
 from tests.support import code, codes, said, until
 from toolrail import Agent, DefinitionError, Engine, load, run_plan, tool
 from toolrail.cli import main
@@ -249,6 +250,14 @@ async def test_as_a_scorer_it_fails_the_case_whose_call_makes_no_sense():
         None
     )
     assert ("90210" in str(list(model.requests)), len(gate.requests)) == (False, 0)
+
+
+async def test_the_scorer_learns_a_secret_from_a_call_that_could_not_be_read():
+    model, engine = always(YES), Engine([buying(Secret("pin"))[0]])
+    broken = {"tool": "buy", "arguments": '{"pin": "hunter22", "ticker": [}'}
+    one = suites.case(broken, request="Buy ACME with hunter22.", expect={"answer": "Done."})
+    await suites.played(engine, one, scorers=judge(model, engine))
+    assert shown(model)["requests"] == ["Buy ACME with [redacted]."]
 
 
 def test_the_eval_command_takes_a_judge(tmp_path, monkeypatch):

@@ -10,6 +10,7 @@ from toolrail import Agent, Caller, Engine, ToolError, tool
 from toolrail.evals import Suite
 from toolrail.evals.from_trace import TracedRun, append, as_yaml
 from toolrail.policies import Approval, Secret
+from toolrail.routing import Routing
 from toolrail.sources.documents import yaml_data
 from toolrail.testing import ScriptedModel, ScriptedTurn
 
@@ -116,6 +117,17 @@ async def test_a_loop_of_ones_own_that_talks_on_past_an_approval(sqlite_url):
     made = TracedRun(engine.records.trace(session.trace_id)).case()
     assert len(await problems(Desk().tools, made)) == 1
     assert await problems(Desk(broken=False).tools, made) == []
+
+
+async def test_a_run_that_searched_for_its_tool(sqlite_url):
+    routing = Routing(above=1, most=1)
+    turns = ScriptedTurn(("find_tools", {"query": "order"})), ScriptedTurn(("find", {"order": 1}))
+    async with Engine(Desk().tools, sqlite_url, routing=routing) as engine:
+        session = engine.session(caller=Caller("u"))
+        run = await Agent(engine, ScriptedModel(*turns, "Found.")).run("Help me.", session)
+        engine.observer.flush()
+        made = TracedRun(engine.records.trace(run.trace_id)).case()
+        assert (made["caller"]["scopes_of"], await problems(engine, made)) == (["find"], [])
 
 
 async def test_no_secret_reaches_the_case(record):

@@ -83,9 +83,8 @@ def run(
     if judge_url and not judge_name:
         raise click.UsageError("Name the judge with --judge.")
     with _explained():
-        variant = repr(
-            (service_url, judge_name, [options[key] for key in _OF_THE_MODEL], _edits(sources))
-        )
+        of_the_model = [options[key] for key in _OF_THE_MODEL]
+        variant = repr((service_url, judge_name, judge_url, of_the_model, _edits(sources)))
         suite, model = _selected(Suite.load(suite_path), only), _model(options)
         history = History(runs, suite.name, model.name if model else None)
         before = history.latest() if baseline == LAST else baseline and Report.load(baseline)

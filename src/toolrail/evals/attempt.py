@@ -22,6 +22,8 @@ class Made:
     """False for `find_tools`, a plan itself (its steps count), and a call that a policy made."""
     private: tuple[Any, ...] = ()
     """The values in its arguments that came from private entries."""
+    unread: str = ""
+    """The arguments as sent, if they could not be read."""
 
 
 @dataclass(slots=True)

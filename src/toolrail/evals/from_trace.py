@@ -9,10 +9,11 @@ import yaml
 
 from toolrail.core.errors import DefinitionError
 from toolrail.core.result import Json
+from toolrail.engine.finder import FIND_TOOLS
 from toolrail.evals.matching import literal
 from toolrail.evals.scoring import SLIPS
 from toolrail.evals.suite import is_json_lines, names_in
-from toolrail.evals.take import FIND_TOOLS, UNDO
+from toolrail.evals.take import UNDO
 from toolrail.results.data import parse
 
 REDACTED = "[redacted"
@@ -45,7 +46,8 @@ class TracedRun:
         case["request"], turns, is_paused = self._conversation()
         if trace["caller_id"]:
             used = (c["tool"] for c in calls if _code(c) not in ("denied", "unknown_tool"))
-            case["caller"] = {"id": trace["caller_id"], "scopes_of": list(dict.fromkeys(used))}
+            listed = [name for name in dict.fromkeys(used) if name != FIND_TOOLS]
+            case["caller"] = {"id": trace["caller_id"], "scopes_of": listed}
         if self._decisions:
             case["approvals"] = "reject" if self._decisions == {"rejected"} else "approve"
         case["turns"] = turns

@@ -35,6 +35,7 @@ class _Judge:
         for made in attempt.calls:
             redactor.learn(list(made.private))
             redactor.masked(encode(made.arguments), self._fields)
+            redactor.prose(made.unread, self._fields)
             redactor.masked(made.result.content, self._fields)
         problems = [await self._problem(case, attempt, made, redactor) for made in calls]
         found = [problem for problem in problems if problem]

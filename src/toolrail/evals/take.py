@@ -3,7 +3,6 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import suppress
 from contextvars import ContextVar
 from typing import Any
 
@@ -16,6 +15,7 @@ from toolrail.core.events import RunEvent
 from toolrail.core.limits import Limits
 from toolrail.core.result import Json, Result
 from toolrail.core.tool import Tool
+from toolrail.engine.finder import FIND_TOOLS
 from toolrail.evals import matching
 from toolrail.evals.attempt import Made
 from toolrail.evals.cases import RecordedResult
@@ -23,7 +23,6 @@ from toolrail.policies.base import Host, container_of
 from toolrail.policies.undo import undo_name
 
 UNDO = undo_name("")
-FIND_TOOLS = "find_tools"
 
 
 class Take:
@@ -66,11 +65,14 @@ class Take:
             for call, result in sorted(found, key=_place):
                 is_plan = result.ok and container_of(call.tool) is not None
                 is_means = is_plan or result.name == FIND_TOOLS or result.name.startswith(UNDO)
-                arguments = result.arguments
+                arguments, unread = result.arguments, ""
                 if arguments is None:
-                    arguments = _as_sent(call, limits)
+                    try:
+                        arguments = parse(call.sent, limits)[0]
+                    except Refusal:
+                        arguments, unread = {}, str(call.sent)
                 is_own, private = by_model and not is_means, tuple(v for _, v in call.secrets)
-                yield Made(result.name, arguments, result, round, is_own, private)
+                yield Made(result.name, arguments, result, round, is_own, private, unread)
                 yield from below(round, call.id, by_model and is_plan)
 
         return [made for round in range(self.round) for made in below(round + 1, None, True)]
@@ -101,9 +103,3 @@ def defaults_of(tool: Tool[..., Any], host: Host) -> Json:
 def _place(finished: tuple[Call, Result]) -> tuple[bool, int]:
     call = finished[0]
     return call.name.startswith(UNDO), call.position
-
-
-def _as_sent(call: Call, limits: Limits) -> Json:
-    with suppress(Refusal):
-        return parse(call.sent, limits)[0]
-    return {}
