@@ -177,3 +177,16 @@ def test_images_and_the_calling_program_go_with_the_result():
     parts = [{"type": "input_text", "text": "1"}, image]
     assert messages[1] == output("c0", parts) | {"caller": caller}
     check_request("openai-responses", messages)
+
+
+@pytest.mark.parametrize("other", [reasoning(), said("Hi")], ids=["reasoning", "message"])
+@pytest.mark.parametrize("arguments_first", [False, True])
+def test_arguments_at_the_index_of_another_kind_of_item(other, arguments_first):
+    stray = {"type": "response.function_call_arguments.done", "output_index": 0, "arguments": "{}"}
+    clash = [item_event("done", 0, other), stray][:: -1 if arguments_first else 1]
+    reader = streamed([CREATED, *clash, *call_events(1), COMPLETED])
+    assert verdicts(reader) == [("", {})] * arguments_first + [CALLS[1]]
+    messages = answered(reader)
+    check_request("openai-responses", messages)
+    kinds = [message["type"] for message in messages]
+    assert kinds.count("function_call") == kinds.count("function_call_output") == len(reader.calls)

@@ -76,7 +76,7 @@ class ResponsesReader(Reader):
             changed = self._take_item_event(event, number, done=kind.endswith("done"))
         elif kind == "response.function_call_arguments.done":
             item = self._item_of(event)
-            if not (item.done and item.final):
+            if item.may_be_call and not (item.done and item.final):
                 changed = self._take_arguments(item, event.get("arguments"))
         elif kind.startswith("response."):
             response = fields(event.get("response"))
@@ -182,7 +182,7 @@ class ResponsesReader(Reader):
 
     def _take_fragment(self, item: Item, event: Json, number: int | None, fresh: bool) -> bool:
         text = as_text(event.get("delta"))
-        if item.final or not text or item.kind not in ("", "function_call"):
+        if item.final or not text or not item.may_be_call:
             return False
         call = self._call_of(item)
         if number is None:

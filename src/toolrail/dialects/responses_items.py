@@ -36,6 +36,10 @@ class Item:
         return string(self.own.get("type"))
 
     @property
+    def may_be_call(self) -> bool:
+        return self.kind in ("", "function_call")
+
+    @property
     def position(self) -> float:
         return inf if self.index is None else self.index
 
@@ -64,7 +68,7 @@ def input_items(
     answers: dict[ModelCall, Json] = {}
     item_ids: set[str] = set()
     for item in output:
-        if item.kind == "reasoning":
+        if item.kind == "reasoning" and item.call is None:
             reasoning.append(plain({"summary": []} | item.own))
             continue
         if item.call is not None:
@@ -83,7 +87,7 @@ def input_items(
 
 
 def _function_call(item: Item, call: ModelCall, result: Result) -> Json:
-    own: Json = plain(item.own)
+    own: Json = plain(item.own) if item.may_be_call else {}
     own |= {
         "type": "function_call",
         "call_id": call.id,
