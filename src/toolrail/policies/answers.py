@@ -42,26 +42,35 @@ def adopt(call: Call, other: Result, value: Any) -> Result:
 class Snapshot:
     """A result as it was, whatever is later done to it or to the copies made from it."""
 
+    # Thousands are kept, and each object in them lengthens the garbage collector's pauses.
+    __slots__ = ("_content", "_frozen", "_marks", "_thaw", "size")
+
     def __init__(self, result: Result) -> None:
-        self._result = result.replace(value=None, arguments_json=None)
-        self._copy_value, value_size = _copier(result.value, result.content)
+        self._content = result.content
+        self._marks = result.error, result.degraded, result.images, result.notes
+        self._thaw, self._frozen, value_size = _freeze(result.value, result.content)
         images = sum(len(image.data) for image in result.images)
         self.size = max(value_size, len(result.content) + images)
 
     def answer(self, call: Call) -> Result:
-        return adopt(call, self._result, self._copy_value())
+        result = call.answer(self._thaw(self._frozen), self._content)
+        result.error, result.degraded, result.images, result.notes = self._marks
+        return result
 
 
-def _copier(value: Any, content: str) -> tuple[Callable[[], Any], int]:
-    """The quickest faithful way to make copies of `value`, and the bytes that it holds."""
+def _freeze(value: Any, content: str) -> tuple[Callable[[Any], Any], Any, int]:
+    """The quickest faithful way to make copies of `value`, what from, and the bytes it holds."""
     with suppress(Exception):  # a local class, for one
         frozen = pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
         pickle.loads(frozen)
-        return lambda: pickle.loads(frozen), len(frozen)
+        return pickle.loads, frozen, len(frozen)
     with suppress(Exception):  # it holds a lock or a connection
-        private = copy.deepcopy(value)
-        return lambda: copy.deepcopy(private), 0
-    return lambda: from_json(content.encode()), 0
+        return copy.deepcopy, copy.deepcopy(value), 0
+    return _from_text, content, 0
+
+
+def _from_text(content: str) -> Any:
+    return from_json(content.encode())
 
 
 class Keeping(BuiltIn):
