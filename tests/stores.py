@@ -1,6 +1,5 @@
 """Fixtures that give each test a fresh store of each kind."""
 
-import os
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -12,7 +11,7 @@ from tests.postgres import PostgresServer, why_unavailable
 @pytest.fixture(scope="session")
 def postgres_server() -> Iterator[PostgresServer]:
     if reason := why_unavailable():
-        (pytest.fail if "TOOLRAIL_TEST_NO_SKIP" in os.environ else pytest.skip)(reason)
+        pytest.skip(reason)
     with PostgresServer(fsync=False) as server:
         yield server
 

@@ -89,6 +89,7 @@ def test_sync_wrappers_work_after_a_fork():
 def test_a_write_that_was_interrupted_finishes_before_exit():
     assert run_script("""
         import atexit, signal
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
         exiting = threading.Event()
         @tool(effect="write")
         def pay() -> None:

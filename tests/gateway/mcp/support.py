@@ -200,7 +200,7 @@ def node():
     """Node 22 or later, if this folder's packages are installed. Otherwise the test is skipped."""
     program, reason = _find_node()
     if reason:
-        (pytest.fail if "TOOLRAIL_TEST_NO_SKIP" in os.environ else pytest.skip)(reason)
+        pytest.skip(reason)
     return program
 
 

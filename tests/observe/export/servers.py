@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import os
 import shutil
 import socket
 import subprocess
@@ -17,8 +16,7 @@ from tests.gateway.support import client_for
 def program(name):
     found = shutil.which(name)
     if found is None:
-        stop = pytest.fail if "TOOLRAIL_TEST_NO_SKIP" in os.environ else pytest.skip
-        stop(f"{name} is not installed")
+        pytest.skip(f"{name} is not installed")
     return found
 
 

@@ -135,9 +135,9 @@ async def test_refused_points_are_counted_and_not_sent_again(server, caplog):
     url = server.url.replace("://", "://ann:pw@")
     async with Engine([weather], export=[Influx(f"{url}/write?db=x")]) as engine:
         await engine.call(*OSLO)
-    [request] = server.requests
-    assert request.headers["authorization"] == "Basic YW5uOnB3"
-    assert desk.dropped(engine) == request.body.count(b"\n")
+    points = b"".join(request.body for request in server.requests).splitlines()
+    assert server.requests[0].headers["authorization"] == "Basic YW5uOnB3"
+    assert desk.dropped(engine) == len(points) == len(set(points))
     assert "dropped: HTTP 400" in caplog.text
 
 
