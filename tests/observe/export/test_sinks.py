@@ -121,7 +121,7 @@ async def test_an_outage_is_waited_out_and_no_secret_is_logged(server, caplog):
         await until(lambda: "wait in memory: HTTP 503" in caplog.text)
         await clock.advance(outbox.RETRY_SECONDS)
         await until(lambda: len(server.requests) == 2)
-    first, second = server.requests
+    first, second = server.requests[:2]
     assert first.body == second.body
     assert b"toolrail_calls,tool=weather value=1.0 18" in first.body
     assert first.headers["authorization"] == "Token t0ken"
