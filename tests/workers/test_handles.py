@@ -50,8 +50,9 @@ async def test_a_handle_leads_to_progress_and_then_to_the_result(crew, effect, p
         engine = other = crew.engine(*slow.tools, temporal="local", store=store)
     handle = await slow.begin(engine)
     running = await check(other, handle, wait=0)
-    while place == "worker" and "'frames', 3 of 10" not in running.content:
-        running = await check(other, handle, wait=0.1)
+    async with asyncio.timeout(30):  # with a hidden field, its text stays out of Temporal
+        while place == "worker" and "(3 of 10)" not in running.content:
+            running = await check(other, handle, wait=0.1)
     assert (code(running), running.error.reference) == ("timeout", handle)
     assert "unknown or has expired" in (await check(other, handle, Caller("bob"))).content
     assert await other.ledger.unknown() == []
