@@ -124,7 +124,7 @@ class Observer:
 
     async def aclose(self) -> None:
         end_runs(self._open_runs)
-        if not self._needs_flush():
+        if not self._unflushed and not self._is_due():
             return
         done: Future[None] = Future()
         done.set_running_or_notify_cancel()
@@ -295,10 +295,6 @@ class Observer:
         else:
             self._pulse.stop()
 
-    def _needs_flush(self) -> bool:
-        """Looks in the order in which a call moves on, so that none slips past."""
-        return self._is_due() or self._collecting.locked() or self._unflushed
-
     def _is_due(self) -> bool:
         return bool(
             self._busy
@@ -380,7 +376,7 @@ _observers: WeakSet[Observer] = WeakSet()
 def _flush_all() -> None:
     for observer in list(_observers):
         end_runs(observer._open_runs)
-        if observer._needs_flush():
+        if observer._unflushed or observer._is_due():
             observer.flush()
 
 
