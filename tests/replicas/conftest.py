@@ -1,5 +1,3 @@
-import os
-
 import pytest
 
 from tests.redis_server import RedisServer, why_unavailable
@@ -9,7 +7,7 @@ from toolrail import Engine
 @pytest.fixture(scope="session")
 def redis_server():
     if reason := why_unavailable():
-        (pytest.fail if "TOOLRAIL_TEST_NO_SKIP" in os.environ else pytest.skip)(reason)
+        pytest.skip(reason)
     with RedisServer() as server:
         yield server
 
