@@ -108,7 +108,8 @@ def assembler(events: Sequence[Any], live: bool) -> Any:
             nonlocal latest
             latest = delta.arguments
 
-        reader, watcher = dialects.open_stream(events[0], None, limits), Watcher(on_delta)
+        reader = dialects.open_stream(events[0], None, limits)
+        watcher = Watcher(on_delta, limits.turn_calls)
         reader.on_delta = watcher.hear
         for event in events:
             watcher.feed(reader, event)
