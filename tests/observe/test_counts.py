@@ -263,6 +263,7 @@ async def test_loop_lag_and_collector_pauses_are_measured_only_while_calls_are_m
         while not {LOOP_LAG, GC_PAUSES} <= {key for b in watched.batches for key in b.tallies}:
             await watched.engine.call("weather", OSLO)
             gc.collect(0)
+            await asyncio.sleep(0)  # a call need not give the loop a turn
     await until(lambda: measuring not in gc.callbacks)
 
 

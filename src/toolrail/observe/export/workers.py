@@ -107,7 +107,8 @@ class Pool:
     @contextmanager
     def _opened(self) -> Iterator[sqlite3.Connection]:
         try:
-            with closing(sqlite3.connect(self._path, LOCKED_SECONDS, isolation_level=None)) as file:
+            file = sqlite3.connect(self._path, timeout=LOCKED_SECONDS, isolation_level=None)
+            with closing(file):
                 file.execute("PRAGMA synchronous = OFF")  # it need not outlive the machine
                 file.execute("CREATE TABLE IF NOT EXISTS tallies (key TEXT PRIMARY KEY, tally)")
                 yield file
