@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from toolrail.arguments import parsing
 from toolrail.core.call import Call, Origin
@@ -17,16 +17,14 @@ from toolrail.engine.order import arrange
 from toolrail.engine.route import Route
 from toolrail.engine.runtime import Runtime
 from toolrail.engine.scheduler import Check, Step
+from toolrail.engine.steps import Steps, may_refer
 from toolrail.policies.published import Published
 from toolrail.results.references import ENTRIES, Reference, Template
-
-if TYPE_CHECKING:
-    from toolrail.engine.steps import Steps
 
 
 class LinkedTurn:
     def __init__(
-        self, runtime: Runtime, origin: Origin, builder: "Steps", check: Check | None
+        self, runtime: Runtime, origin: Origin, builder: Steps, check: Check | None
     ) -> None:
         self.limits = runtime.limits
         self.entries = Entries(runtime, origin, builder.state)
@@ -51,7 +49,7 @@ class LinkedTurn:
         job.turn, job.early = self, self._builder.scheduler.take(call)
         if call.cut or call.position >= self.limits.turn_calls:
             return job
-        job.reads_entries = self._builder.may_refer(call.sent)
+        job.reads_entries = may_refer(call.sent)
         # A plan or a program fills in its own references, step by step.
         is_container = route.tool in self._relations.containers
         if (job.reads_entries or self._relations.after) and not is_container:

@@ -44,8 +44,7 @@ class Steps:
         if self.repeats.stops or self.is_too_many(len(calls)):
             return
         if self._runtime.events.subscriptions:
-            for position in range(self._announced, len(calls)):
-                self._step(position, calls[position])
+            self._steps(calls[self._announced :], self._announced)
         for position, sent in enumerate(calls):
             step, starts = self._early.get(position, (None, 0))
             if step is not None and _is_same(step[1], sent):
@@ -54,19 +53,19 @@ class Steps:
                 if catalog.has(sent.name) or not sent.whole:
                     return  # a write, or a name that may yet grow into one
                 continue
-            if catalog.find(sent.name).waits or self.may_refer(sent.arguments):
+            if catalog.find(sent.name).waits or may_refer(sent.arguments):
                 continue
             if starts < EARLY_STARTS and (sent.whole or self._is_mendable(position, calls)):
                 if step is not None:
                     self.scheduler.drop(step[1])
-                step = self._step(position, sent)
+                [step] = self._steps([sent], position)
                 self._early[position] = (step, starts + 1)
                 self.scheduler.start_early(step)
 
     def final(self, calls: list[ModelCall]) -> list[Step]:
         """A step for each call, keeping the early starts that still hold."""
         self.has_write = False
-        steps = [self._step(position, sent) for position, sent in enumerate(calls)]
+        steps = self._steps(calls, 0)
         if self._early:
             first_write = next(
                 (n for n, (route, _) in enumerate(steps) if route.ordered), len(steps)
@@ -95,15 +94,6 @@ class Steps:
         await published.save(self._origin, self._runtime)
         return published.conflicts()
 
-    @staticmethod
-    def may_refer(arguments: object) -> bool:
-        if isinstance(arguments, str):
-            return REFERENCE_START in arguments
-        try:
-            return REFERENCE_START.encode() in to_json(arguments)
-        except (TypeError, ValueError, RecursionError):
-            return True  # a closer look will tell
-
     def is_too_many(self, calls: int) -> bool:
         most = self.max_calls
         return calls > self._runtime.limits.turn_calls or (most is not None and calls > most)
@@ -131,28 +121,49 @@ class Steps:
             return False
         return not calls[position].blank
 
-    def _step(self, position: int, sent: ModelCall) -> Step:
-        route = self.catalog.find(sent.name)
-        if self._origin.dry_run:
-            route = route.dry
-        arguments = sent.arguments
-        if route.waits:
-            self.is_linked = True
-            route = self._runtime.relations.narrowed(route, arguments, self.catalog)
-        elif REFERENCE_START in arguments if type(arguments) is str else self.may_refer(arguments):
-            self.is_linked = True
-        call = Call(sent.id, sent.name, route.tool, arguments, self._origin)
-        call.turn, call.position = self.state, position
-        if sent.cut:
-            call.cut = True
-        if self._transaction_id:
-            call.transaction_id = self._transaction_id
-        if self._runtime.events.subscriptions and position >= self._announced:
-            self._announced = position + 1
-            call.emit(Preparing)
-        if route.ordered:
-            self.has_write = True
-        return route, call
+    def _steps(self, calls: list[ModelCall], first: int) -> list[Step]:
+        """For the calls from position `first` on."""
+        origin, state, steps = self._origin, self.state, []
+        name = None
+        for position, sent in enumerate(calls, first):
+            arguments = sent.arguments
+            if sent.name != name:  # calls that come together are often of one tool
+                name = sent.name
+                found = self.catalog.find(name).dry if origin.dry_run else self.catalog.find(name)
+                waits = found.waits
+            route = found
+            if waits:
+                self.is_linked = True
+                route = self._runtime.relations.narrowed(found, arguments, self.catalog)
+            elif REFERENCE_START in arguments if type(arguments) is str else may_refer(arguments):
+                self.is_linked = True
+            call = Call(sent.id, sent.name, route.tool, arguments, origin)
+            call.turn, call.position = state, position
+            if sent.cut:
+                call.cut = True
+            if route.ordered:
+                self.has_write = True
+            steps.append((route, call))
+        if self._transaction_id or self._runtime.events.subscriptions:
+            self._introduce(steps)
+        return steps
+
+    def _introduce(self, steps: list[Step]) -> None:
+        for _, call in steps:
+            if self._transaction_id:
+                call.transaction_id = self._transaction_id
+            if self._runtime.events.subscriptions and call.position >= self._announced:
+                self._announced = call.position + 1
+                call.emit(Preparing)
+
+
+def may_refer(arguments: object) -> bool:
+    if isinstance(arguments, str):
+        return REFERENCE_START in arguments
+    try:
+        return REFERENCE_START.encode() in to_json(arguments)
+    except (TypeError, ValueError, RecursionError):
+        return True  # a closer look will tell
 
 
 def _is_same(call: Call, sent: ModelCall) -> bool:

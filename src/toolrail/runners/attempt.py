@@ -72,9 +72,9 @@ class Attempt:
         except asyncio.CancelledError:
             await self._abandon(call, job, deadline, clock)
             raise
-        overdue = clock.monotonic() - deadline
-        call.seconds += overdue + call.tool.timeout
-        if overdue > 0 and runner.on_loop and _was_blocked(call):
+        deadline -= clock.monotonic()  # now the time that is left
+        call.seconds += call.tool.timeout - deadline
+        if deadline < 0 and runner.on_loop and _was_blocked(call):
             return _read_timed_out(call)
         ending = self._result(call, job)
         if self._check:
