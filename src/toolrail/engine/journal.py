@@ -3,6 +3,7 @@
 import asyncio
 import os
 from collections.abc import Callable, Collection, Sequence
+from itertools import count
 from typing import Any, NamedTuple, TypeVar
 
 from toolrail.core import faults
@@ -23,6 +24,7 @@ T = TypeVar("T")
 
 NEWS_SECONDS = 1.0
 """How long a turn without writes waits for the store. Later news comes with the next turn."""
+_LOCAL_IDS = map(str, count())
 
 
 class PastCall(NamedTuple):
@@ -42,7 +44,7 @@ class Journal:
     def __init__(self, runtime: Runtime, origin: Origin, dialect: str, id: str | None) -> None:
         now, conversation = runtime.clock.now(), origin.conversation
         self.record = TurnRecord(
-            id or os.urandom(16).hex(),
+            id or (os.urandom(16).hex() if runtime.store.shared else next(_LOCAL_IDS)),
             conversation,
             now,
             now + runtime.limits.retention,
