@@ -31,6 +31,7 @@ TIDY_SECONDS = 10.0
 FLUSH_SECONDS = 20.0
 STEP_ROWS = 64
 STEP_CHARACTERS = 256_000
+MOST_STEPS_AT_ONCE = 8
 QUEUED_ROWS = 50_000
 QUEUED_CHARACTERS = 64_000_000
 QUEUED_MINUTES = 60
@@ -147,8 +148,10 @@ class Recorder:
         rows: list[Row] = []
         size = 0
         with self._lock:
+            # A busy store gives it few turns, so with steps of one size it would fall behind.
+            steps = min(1 + len(self._rows) // (2 * STEP_ROWS), MOST_STEPS_AT_ONCE)
             for row in self._rows:
-                if len(rows) == STEP_ROWS or size > STEP_CHARACTERS:
+                if len(rows) == steps * STEP_ROWS or size > steps * STEP_CHARACTERS:
                     break
                 rows.append(row)
                 size += len(row[-1])
