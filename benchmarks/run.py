@@ -26,6 +26,7 @@ PARTS = {
     "replicas": ["replicas.py"],
     "workers": ["workers.py"],
     "evals": ["evals.py"],
+    "soak": ["soak.py"],
     "faults": ["-m", "payments.faults"],
 }
 
