@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar, cast
 
 from toolrail.core.caller import Caller
 from toolrail.core.clock import Clock
-from toolrail.core.errors import Code, DefinitionError
+from toolrail.core.errors import Code, DefinitionError, Refusal
 from toolrail.core.events import Done, Event, Events, Notice
 from toolrail.core.result import Failure, Json, Result
 from toolrail.core.tool import Tool
@@ -213,6 +213,10 @@ class Call:
     def refuse(self, code: Code, reason: str, **details: Any) -> Result:
         """Answer with a failure that tells the model that the tool did not run."""
         return self.fail(code, f"{self.name} did not run: {reason}", **details)
+
+    def refuse_for(self, refusal: Refusal) -> Result:
+        """Answer with a check's verdict."""
+        return self.refuse(refusal.code, refusal.message, fields=refusal.fields)
 
     def answer(self, value: Any, content: str) -> Result:
         """Answer with a value whose JSON text is already at hand."""

@@ -151,7 +151,3 @@ class Dependent(Job):
     def call_ids(self) -> Iterable[str]:
         """The calls that gave its result, for the record."""
         return (self.result.call_id,) if self.result else ()
-
-
-def refused(call: Call, refusal: Refusal) -> Result:
-    return call.refuse(refusal.code, refusal.message, fields=refusal.fields)

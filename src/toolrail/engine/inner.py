@@ -1,9 +1,11 @@
 """The calls that a plan, a program or a trigger makes. Each takes the whole path."""
 
+from collections.abc import Awaitable, Callable
 from types import TracebackType
 from typing import Self
 
 from toolrail.core.call import Call, TurnState
+from toolrail.core.errors import Refusal
 from toolrail.core.events import Done, Preparing
 from toolrail.core.result import Result
 from toolrail.engine.catalog import NoRoute
@@ -35,13 +37,13 @@ class Inner:
         self.gate: Gate | None = None
         self.is_heard = True
         """Outside a session: the outcomes reach the caller, so the same write again is meant."""
-        self._outer = getattr(parent, "gate", None) or self.turn.shared.get(Gate)
+        outer = getattr(parent, "gate", None) or self.turn.shared.get(Gate)
         self.catalog = runtime.catalog_for(self.origin)
         self._is_dry = parent.dry_run or self.origin.dry_run
         self._events, self._parent_id = runtime.events, parent.id
         self._routes: dict[str, Route | NoRoute] = {}
-        if self._outer is not None:
-            self.gate = Gate(runtime, self.turn, self._outer)
+        if outer is not None:
+            self.gate = Gate(runtime, self.turn, outer)
 
     async def __aenter__(self) -> Self:
         return self
@@ -116,6 +118,20 @@ class Inner:
             if not isinstance(result, PassedOver):
                 gate.observe(result)
         return result
+
+
+async def answer_within(
+    call: Call, runtime: Runtime, work: Callable[[Inner], Awaitable[Result]]
+) -> Result:
+    """Answer a plan's or a program's call. `work` raises Refusal if none of it may run."""
+    began = runtime.clock.monotonic()
+    try:
+        async with Inner(runtime, call) as inner:
+            return await work(inner)
+    except Refusal as refusal:
+        return call.refuse_for(refusal)
+    finally:
+        call.seconds = runtime.clock.monotonic() - began
 
 
 class PassedOver(Result):

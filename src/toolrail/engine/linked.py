@@ -11,7 +11,7 @@ from toolrail.core.errors import Refusal
 from toolrail.core.events import Done
 from toolrail.core.result import Result
 from toolrail.engine.catalog import NoRoute
-from toolrail.engine.flow import Dependent, Entries, refused
+from toolrail.engine.flow import Dependent, Entries
 from toolrail.engine.gate import Gate
 from toolrail.engine.order import arrange
 from toolrail.engine.route import Route
@@ -92,7 +92,7 @@ class _Linked(Dependent):
         try:
             call.raw = template.fill(self._value, self.turn.limits.argument_bytes)
         except Refusal as refusal:
-            return refused(call, refusal)
+            return call.refuse_for(refusal)
         call.repairs += tuple(self.repairs)
         return None
 

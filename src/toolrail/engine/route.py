@@ -180,7 +180,7 @@ def _report_valid(call: Call) -> None:
 def _refused(call: Call, refusal: Refusal) -> Result:
     if call.debug:
         call.notice("invalid", fields=refusal.fields, reason=refusal.message)
-    return call.refuse(refusal.code, refusal.message, fields=refusal.fields)
+    return call.refuse_for(refusal)
 
 
 async def _denied(call: Call) -> Result:

@@ -45,7 +45,7 @@ class _Nesting:
             if not call.cut:
                 self._nest(call)
         except Refusal as refusal:
-            return call.refuse(refusal.code, refusal.message, fields=refusal.fields)
+            return call.refuse_for(refusal)
         result = await proceed(call)
         if (error := result.error) is None or error.code != "invalid_arguments":
             return result

@@ -127,7 +127,7 @@ class _Resolution:
         try:
             changed = await self._resolve(data, call)
         except Refusal as refusal:
-            return call.refuse(refusal.code, refusal.message, fields=refusal.fields)
+            return call.refuse_for(refusal)
         except Exception as error:
             reference = faults.report(f"A resolver of {call.tool.name} raised", error, call)
             return call.refuse(

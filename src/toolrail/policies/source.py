@@ -136,7 +136,7 @@ class _Filling:
             own = traits_of({k: v for k, v in data.items() if k not in self._sourced})
             text, private, call_id = await self._find(call, own)
         except Refusal as refusal:
-            return call.refuse(refusal.code, refusal.message, fields=refusal.fields)
+            return call.refuse_for(refusal)
         except StoreError as error:
             reference = faults.report("The store could not be asked for a tool's output", error)
             reason = f"its input cannot be read just now (reference {reference}). Try it later."

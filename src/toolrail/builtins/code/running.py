@@ -10,9 +10,9 @@ from toolrail.core.call import Call
 from toolrail.core.errors import Refusal
 from toolrail.core.result import Result
 from toolrail.engine.catalog import NoRoute
-from toolrail.engine.flow import PRIVATE_RESULT, Dependent, Entries, refused
+from toolrail.engine.flow import PRIVATE_RESULT, Dependent, Entries
 from toolrail.engine.gate import outcomes
-from toolrail.engine.inner import Inner, InnerCall
+from toolrail.engine.inner import Inner, InnerCall, answer_within
 from toolrail.engine.order import arrange
 from toolrail.engine.progress import Progress
 from toolrail.engine.route import Route
@@ -32,14 +32,7 @@ NOTES_SHOWN = 20
 
 
 async def run(call: Call, container: Container, sandbox: Sandbox, runtime: Runtime) -> Result:
-    began = runtime.clock.monotonic()
-    try:
-        async with Inner(runtime, call) as inner:
-            return await _Run(inner, container, sandbox).run()
-    except Refusal as refusal:
-        return refused(call, refusal)
-    finally:
-        call.seconds = runtime.clock.monotonic() - began
+    return await answer_within(call, runtime, lambda inner: _Run(inner, container, sandbox).run())
 
 
 class _Run:
@@ -136,7 +129,7 @@ class _Run:
             if WITHHELD_WORDS in text:
                 raise Refusal("dependency_failed", f"it was given {PRIVATE_RESULT}")
         except Refusal as refusal:
-            job.refusal = refused(call, refusal)
+            job.refusal = call.refuse_for(refusal)
             return job
         if isinstance(data := exact(text), dict):
             job.template = template = Template(data, ENTRIES)
@@ -211,7 +204,7 @@ class _Call(Dependent):
             if self.template is not None and self.template.holes:
                 self.call.raw = self.template.fill(value, inner.runtime.limits.argument_bytes)
         except Refusal as refusal:
-            return refused(self.call, refusal)
+            return self.call.refuse_for(refusal)
         return None
 
 

@@ -13,9 +13,9 @@ from toolrail.core.errors import Refusal, StoreError
 from toolrail.core.result import Json, Result
 from toolrail.core.tool import Tool
 from toolrail.engine import atomic, rollback
-from toolrail.engine.flow import Entries, part, refused
+from toolrail.engine.flow import Entries, part
 from toolrail.engine.gate import outcomes
-from toolrail.engine.inner import Inner, InnerCall
+from toolrail.engine.inner import Inner, InnerCall, answer_within
 from toolrail.engine.progress import Progress
 from toolrail.engine.route import Route
 from toolrail.engine.runtime import Runtime
@@ -25,20 +25,17 @@ from toolrail.results.references import Reference, exact, may_hold_fraction
 
 
 async def run(call: Call, runtime: Runtime) -> Result:
-    began = runtime.clock.monotonic()
+    return await answer_within(call, runtime, _run_plan)
+
+
+async def _run_plan(inner: Inner) -> Result:
+    plan, call = Plan(inner), inner.parent
     try:
-        async with Inner(runtime, call) as inner:
-            plan = Plan(inner)
-            try:
-                text = call.arguments_json or "{}"
-                return await plan.run(exact(text) if may_hold_fraction(text) else call.arguments)
-            finally:
-                plan.steps.clear()  # so no cycle is left for the collector
-                plan.referred.clear()
-    except Refusal as refusal:
-        return refused(call, refusal)
+        text = call.arguments_json or "{}"
+        return await plan.run(exact(text) if may_hold_fraction(text) else call.arguments)
     finally:
-        call.seconds = runtime.clock.monotonic() - began
+        plan.steps.clear()  # so no cycle is left for the collector
+        plan.referred.clear()
 
 
 class Plan:

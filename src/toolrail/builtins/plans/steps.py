@@ -9,7 +9,7 @@ from toolrail.builtins.plans.conditions import holds
 from toolrail.core.call import Call
 from toolrail.core.errors import Refusal
 from toolrail.core.result import Result
-from toolrail.engine.flow import Dependent, refused
+from toolrail.engine.flow import Dependent
 from toolrail.engine.inner import PassedOver
 from toolrail.engine.route import Route
 from toolrail.engine.scheduler import Scheduler
@@ -74,7 +74,7 @@ class Step(Dependent):
             try:
                 self.parts = self._fan_out(self.items, call)
             except Refusal as error:
-                refusal = refused(call, error)
+                refusal = call.refuse_for(error)
             else:
                 await Scheduler().run_jobs(self.parts)
                 self.result = self.summed_up()
@@ -104,7 +104,7 @@ class Step(Dependent):
             text = call.sent = call.raw = self.template.fill(plan.value, plan.argument_bytes)
             plan.bytes_left -= len(text)
         except Refusal as refusal:
-            return refused(call, refusal)
+            return call.refuse_for(refusal)
         return None
 
     def summed_up(self) -> Result:
