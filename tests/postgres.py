@@ -4,11 +4,12 @@ import importlib.util
 import itertools
 import os
 import shutil
-import socket
 import subprocess
 import tempfile
 from pathlib import Path
 from typing import Any, Self
+
+from tests.throwaway import free_port
 
 
 def _programs() -> Path | None:
@@ -46,9 +47,7 @@ class PostgresServer:
 
     def __enter__(self) -> Self:
         self._folder = Path(tempfile.mkdtemp(prefix="toolrail-postgres-", dir=self._place()))
-        with socket.socket() as probe:
-            probe.bind(("127.0.0.1", 0))
-            self.port: int = probe.getsockname()[1]
+        self.port = free_port()
         try:
             (self._folder / "password").write_text(self._password)
             if self._user:

@@ -5,13 +5,13 @@ import itertools
 import os
 import shutil
 import signal
-import socket
 import subprocess
-import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any, Self
+from typing import Any
+
+from tests.throwaway import Throwaway
 
 
 def _program() -> str | None:
@@ -24,42 +24,26 @@ def why_unavailable() -> str | None:
     return None if _program() else "Redis is not installed (no redis-server found)"
 
 
-class RedisServer:
-    """Use as a context manager. It keeps its data across a restart, even after a crash."""
-
+class RedisServer(Throwaway):
     def __init__(self) -> None:
         self.password = os.urandom(12).hex()
         self._numbers = itertools.count()
-        self._process: subprocess.Popen[bytes] | None = None
 
-    def __enter__(self) -> Self:
-        self._folder = tempfile.mkdtemp(prefix="toolrail-redis-")
-        with socket.socket() as probe:
-            probe.bind(("127.0.0.1", 0))
-            self.port: int = probe.getsockname()[1]
-        self.url = f"redis://:{self.password}@127.0.0.1:{self.port}/0"
-        try:
-            self.start()
-        except BaseException:
-            self.__exit__()
-            raise
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.stop()
-        shutil.rmtree(self._folder)
+    @property
+    def url(self) -> str:
+        return f"redis://:{self.password}@127.0.0.1:{self.port}/0"
 
     def start(self) -> None:
         import redis
 
-        if self._process:
+        if self.process:
             return
         settings = {"bind": "127.0.0.1", "port": self.port, "requirepass": self.password}
         settings |= {"appendonly": "yes", "appendfsync": "no", "save": "", "logfile": "log"}
         options = [str(part) for name, value in settings.items() for part in (f"--{name}", value)]
-        self._process = subprocess.Popen([str(_program()), *options], cwd=self._folder)
+        self.process = subprocess.Popen([str(_program()), *options], cwd=self._folder)
         end = time.monotonic() + 30
-        while self._process.poll() is None and time.monotonic() < end:
+        while self.process.poll() is None and time.monotonic() < end:
             with suppress(redis.ConnectionError), self.client() as client:
                 client.ping()
                 return
@@ -67,22 +51,15 @@ class RedisServer:
         with open(f"{self._folder}/log") as log:
             raise RuntimeError(f"Redis did not start: {log.read()}")
 
-    def stop(self) -> None:
-        """A crash."""
-        if self._process:
-            self._process.kill()
-            self._process.wait()
-            self._process = None
-
     @contextmanager
     def frozen(self) -> Iterator[None]:
         """It accepts connections, and answers nothing."""
-        assert self._process
-        self._process.send_signal(signal.SIGSTOP)
+        assert self.process
+        self.process.send_signal(signal.SIGSTOP)
         try:
             yield
         finally:
-            self._process.send_signal(signal.SIGCONT)
+            self.process.send_signal(signal.SIGCONT)
 
     def client(self) -> Any:
         import redis

@@ -4,13 +4,11 @@ import importlib.util
 import itertools
 import os
 import shutil
-import socket
 import subprocess
-import tempfile
 import time
 from contextlib import suppress
-from pathlib import Path
-from typing import Self
+
+from tests.throwaway import Throwaway
 
 
 def program() -> str | None:
@@ -23,33 +21,13 @@ def why_unavailable() -> str | None:
     return None if program() else "no `temporal` is on PATH or in $TOOLRAIL_TEST_TEMPORAL"
 
 
-def free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
-
-
-class TemporalServer:
-    """Use as a context manager. It keeps its data across a restart, even after a crash."""
-
+class TemporalServer(Throwaway):
     def __init__(self) -> None:
-        self.process: subprocess.Popen[bytes] | None = None
         self._numbers = itertools.count()
 
-    def __enter__(self) -> Self:
-        self._folder = Path(tempfile.mkdtemp(prefix="toolrail-temporal-"))
-        self.port = free_port()
-        self.address = f"127.0.0.1:{self.port}"
-        try:
-            self.start()
-        except BaseException:
-            self.__exit__()
-            raise
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.stop()
-        shutil.rmtree(self._folder)
+    @property
+    def address(self) -> str:
+        return f"127.0.0.1:{self.port}"
 
     def start(self) -> None:
         if self.process:
@@ -68,13 +46,6 @@ class TemporalServer:
                     return
             time.sleep(0.02)
         raise RuntimeError(f"Temporal did not start: {log.read_text()}")
-
-    def stop(self) -> None:
-        """A crash."""
-        if self.process:
-            self.process.kill()
-            self.process.wait()
-            self.process = None
 
     def fresh_url(self, heartbeat: float = 60) -> str:
         """The URL of a new, empty queue. A busy machine must not pass for a lost worker."""

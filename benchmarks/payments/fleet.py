@@ -13,7 +13,8 @@ sys.path.insert(0, str(Path(__file__).parents[2]))
 from tests.postgres import PostgresServer
 from tests.programs import Program
 from tests.redis_server import RedisServer
-from tests.temporal_server import TemporalServer, free_port
+from tests.temporal_server import TemporalServer
+from tests.throwaway import free_port
 
 
 class Fleet(NamedTuple):

@@ -15,7 +15,7 @@ import pytest
 from pydantic import BaseModel, Field
 
 from tests.support import cancel, code, codes, said, until
-from tests.temporal_server import free_port
+from tests.throwaway import free_port
 from toolrail import Caller, Context, DefinitionError, Engine, Image, ToolError, tool
 from toolrail.events import Progress
 from toolrail.policies import Queue, Retry

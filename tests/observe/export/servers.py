@@ -3,7 +3,6 @@
 import asyncio
 import json
 import shutil
-import socket
 import subprocess
 from contextlib import asynccontextmanager, suppress
 
@@ -11,6 +10,7 @@ import httpx2
 import pytest
 
 from tests.gateway.support import client_for
+from tests.throwaway import free_port
 
 
 def program(name):
@@ -21,9 +21,7 @@ def program(name):
 
 
 def free_address():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return f"127.0.0.1:{probe.getsockname()[1]}"
+    return f"127.0.0.1:{free_port()}"
 
 
 async def eventually(ask):
