@@ -15,6 +15,7 @@ PARTS = {
     "outages": ["outages.py"],
     "openapi": ["openapi.py"],
     "plans": ["plans.py"],
+    "dependencies": ["dependencies.py"],
     "long_run": ["long_run.py"],
     "routing": ["routing.py"],
     "adapters": ["adapters.py"],
